@@ -1,0 +1,48 @@
+"""The `stategate` command: finds the subcommand's module and turns errors into exit codes."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from .shared import BAD_INPUT, CommandError
+
+# Each names a module here with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
+# that is asked for is imported, so that `check` loads no server library.
+COMMANDS = {
+    "demo": "play three stories without, then with, the proxy",
+    "serve": "serve the workflows over HTTP",
+    "stdio": "serve one workflow on standard input and output",
+    "check": "hold two states against a file of assertions",
+    "classify": "name the error class of recorded tool results",
+    "runs": "list, show, verify and close runs; settle unknown writes",
+    "approvals": "list and decide held calls",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="stategate", description='An MCP proxy that checks the records before it accepts an agent\'s "done".'
+    )
+    parser.add_argument("--version", action="version", version=f"stategate {version('stategate')}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = import_module(f".{name}", __package__)
+            module.add_arguments(command)
+            command.set_defaults(command=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        return arguments.command(arguments)
+    except CommandError as error:
+        print(error, file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # `stategate runs list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,26 @@
+"""What the commands have in common: exit codes, two flags, and JSON output."""
+
+import argparse
+from pathlib import Path
+
+from ..postconditions.jsontext import Json, dumps
+
+SUCCESS, FAILED_CHECK, BAD_INPUT, NOT_VERIFIED = 0, 1, 2, 3
+
+
+class CommandError(Exception):
+    """Bad input. Its text is all that the user sees."""
+
+
+def add_config_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c", "--config", type=Path, default=Path("stategate.yaml"), metavar="FILE", help="default: stategate.yaml"
+    )
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, a line an item")
+
+
+def print_json(item: Json) -> None:
+    print(dumps(item))

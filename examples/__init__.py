@@ -1,0 +1,1 @@
+"""The demo's server and workflows, and configs for servers that others wrote."""

@@ -1,0 +1,1 @@
+"""The config file, rules, error classes and retry plans. No I/O beyond loading files."""

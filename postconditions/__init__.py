@@ -1,0 +1,1 @@
+"""Expressions, assertions, diffs and verdicts. No I/O."""

@@ -1,0 +1,75 @@
+"""JSON text in and out, with no digit lost: amounts and ids pass through here."""
+
+import json
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+# A number is a Decimal only when a float would lose some of its digits.
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+
+def _number(text: str) -> float | Decimal:
+    number = float(text)
+    if repr(number) == text or Decimal(repr(number)) == Decimal(text):
+        return number
+    return Decimal(text)
+
+
+def _object_without_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        seen: set[str] = set()
+        for name, _ in pairs:
+            if name in seen:
+                raise ValueError(f"the key {name!r} appears twice in one object")
+            seen.add(name)
+    return members
+
+
+def _refuse_constant(name: str) -> Json:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+_fast_decoder = msgspec.json.Decoder(float_hook=_number)
+_lenient_decoder = json.JSONDecoder(parse_float=_number)
+_strict_decoder = json.JSONDecoder(
+    parse_float=_number, parse_constant=_refuse_constant, object_pairs_hook=_object_without_repeats
+)
+_encoder = msgspec.json.Encoder(decimal_format="number")
+
+
+def _decode(decoder: json.JSONDecoder, text: str | bytes) -> Json:
+    try:
+        return decoder.decode(text if isinstance(text, str) else text.decode())
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+    except ArithmeticError:
+        raise ValueError("a number is out of range") from None
+
+
+def loads(text: str | bytes) -> Json:
+    """Parse what a server or our own ledger wrote. Raises ValueError."""
+    try:
+        return _fast_decoder.decode(text)
+    except (ValueError, msgspec.DecodeError, RecursionError, ArithmeticError):
+        # The standard library also takes lone surrogates and NaN, and its errors carry a line.
+        return _decode(_lenient_decoder, text)
+
+
+def loads_strict(text: str | bytes) -> Json:
+    """Parse a request, refusing what two parsers could read differently: repeated keys and NaN."""
+    return _decode(_strict_decoder, text)
+
+
+def dump_bytes(value: Json) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
+        return json.dumps(value, separators=(",", ":"), default=float).encode()
+
+
+def dumps(value: Json) -> str:
+    return dump_bytes(value).decode()
