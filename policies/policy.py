@@ -1,0 +1,186 @@
+"""A loaded config: checked, compiled and frozen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import SecretStr
+
+from ..postconditions.assertions import Assertion
+from ..postconditions.language import Expression, Language, Template, Value
+from ..postconditions.records import RecordShape
+from .error_matches import ErrorMatch
+from .settings import AuthSettings, Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings
+
+Effect = Literal["read", "write", "irreversible", "relay"]
+Then = Literal["warn", "hold", "deny"]
+RunMode = Literal["token", "named", "optional"]
+
+OWN_TOOLS = ("check_approval", "claim_done")
+IRREVERSIBLE_RULE = "irreversible"
+DEFAULT_EXPIRY = 24 * 3600.0
+
+
+@dataclass(frozen=True)
+class ToolSource:
+    tool: str
+    upstream: str | None
+    arguments: Value
+    value: Value | None
+
+
+@dataclass(frozen=True)
+class SqlSource:
+    sql: str
+    database: str = field(repr=False)
+    timeout: float = 5
+
+
+@dataclass(frozen=True)
+class HttpSource:
+    # With `{key}`, or `{field}` for a part of a map key.
+    url: str = field(repr=False)
+    headers: Mapping[str, SecretStr]
+    value: Value | None
+    timeout: float = 5
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    shape: RecordShape
+    # None: it can be read only from a state, offline.
+    source: ToolSource | SqlSource | HttpSource | None
+    settle: float = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    effect: Effect
+    when: Expression | None = None
+    touches: Mapping[str, Value] = field(default_factory=dict[str, Value])
+    creates: Mapping[str, Value] = field(default_factory=dict[str, Value])
+    expect: tuple[Assertion, ...] = ()
+    # The record and key of each `expect` that names its row without `result`: these count as touched.
+    expected_rows: tuple[tuple[str, Value], ...] = ()
+
+
+@dataclass(frozen=True)
+class Tool:
+    # As the agent, the rules and `tool` know it.
+    name: str
+    upstream_name: str
+    cases: tuple[Case, ...]
+    upstream: str | None = None
+    description: str | None = None
+    pin: Mapping[str, Value] = field(default_factory=dict[str, Value])
+    idempotent: bool = False
+    repeatable: bool = False
+    # An argument that the proxy fills and hides.
+    idempotency_key: str | None = None
+    timeout: float | None = None
+    errors: tuple[ErrorMatch, ...] = ()
+    retry: RetrySettings | None = None
+    # Whether its rules, cases, pins or expects use `calls`.
+    uses_calls: bool = False
+
+    @cached_property
+    def reads_only(self) -> bool:
+        return all(case.effect == "read" for case in self.cases)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    when: Expression
+    then: Then
+    message: Template | None = None
+    # None: every tool.
+    tools: tuple[str, ...] | None = None
+    # Any one of these groups; empty: any approver.
+    approvers: tuple[str, ...] = ()
+    quorum: int = 1
+    expires: float = DEFAULT_EXPIRY
+    # None: any change to a row that `when` read makes an approval stale.
+    stale_on: Mapping[str, tuple[str, ...]] | None = None
+    shadow: bool = False
+    # Changes when an approval given under the old rule should no longer count.
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    language: Language
+    run: RunMode
+    tools: Mapping[str, Tool]
+    upstreams: tuple[str, ...]
+    relays_all: bool = False
+    shadow: bool = False
+    resources: tuple[str, ...] = ()
+    prompts: tuple[str, ...] = ()
+    instructions: str | None = None
+    rules: tuple[Rule, ...] = ()
+    postconditions: tuple[Assertion, ...] = ()
+    exact: bool = False
+    ignore: Mapping[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]])
+    uses_calls: bool = False
+    max_failed_claims: int = 3
+    idle: float = 600
+    hold_wait: float = 0
+
+    def tool(self, name: str) -> Tool | None:
+        if self.relays_all and name not in OWN_TOOLS:
+            return Tool(name, name, (Case("relay"),), uses_calls=self.uses_calls)
+        return self.tools.get(name)
+
+    def rules_for(self, tool: str) -> tuple[Rule, ...]:
+        """In the file's order."""
+        return self._rules_by_tool.get(tool, self._rules_by_tool[None])
+
+    @cached_property
+    def _rules_by_tool(self) -> dict[str | None, tuple[Rule, ...]]:
+        """Under None are the rules of a tool that no rule names."""
+        index: dict[str | None, list[Rule]] = {None: []}
+        index.update((name, []) for rule in self.rules for name in rule.tools or ())
+        for rule in self.rules:
+            for name in index if rule.tools is None else set(rule.tools):
+                index[name].append(rule)
+        return {name: tuple(rules) for name, rules in index.items()}
+
+    @cached_property
+    def can_hold(self) -> bool:
+        return not self.shadow and (
+            any(rule.then == "hold" and not rule.shadow for rule in self.rules)
+            or any(case.effect == "irreversible" for tool in self.tools.values() for case in tool.cases)
+        )
+
+
+@dataclass(frozen=True)
+class Policy:
+    path: Path
+    # A short digest of the files' text, before `${VAR}` is expanded.
+    version: str
+    database: str = field(repr=False)
+    upstreams: Mapping[str, UpstreamSettings]
+    auth: AuthSettings | None
+    webhooks: tuple[WebhookSettings, ...]
+    slack: SlackSettings | None
+    limits: Limits
+    retry: RetrySettings
+    public_url: str | None
+    allowed_origins: tuple[str, ...]
+    allowed_hosts: tuple[str, ...]
+    records: Mapping[str, Record]
+    language: Language
+    workflows: Mapping[str, Workflow]
+
+    def retry_for(self, upstream: str, tool: Tool | None = None) -> RetrySettings:
+        """Key by key, the tool's wins over the upstream's, and that over the file's."""
+        settings = self.retry
+        for nearer in (self.upstreams[upstream].retry, tool.retry if tool else None):
+            if nearer is not None:
+                settings = settings.model_copy(update=nearer.model_dump(exclude_unset=True))
+        return settings

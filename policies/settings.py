@@ -1,0 +1,246 @@
+"""The parts of the config file that say where things are and who may call. `${VAR}` is expanded only in these."""
+
+import base64
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from ..postconditions.jsontext import JsonObject
+from .error_matches import ErrorMatch
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"b": 1, "kb": 1000, "mb": 1000**2, "gb": 1000**3, "kib": 1024, "mib": 1024**2, "gib": 1024**3}
+_AMOUNT_AND_UNIT = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+) ?([a-z]*)", re.ASCII)
+_TEN_YEARS = 3650 * 86400
+
+
+def _scaled(value: Any, units: dict[str, float] | dict[str, int], advice: str) -> Any:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    written = _AMOUNT_AND_UNIT.fullmatch(str(value).strip().lower())
+    if written is None or (written[2] and written[2] not in units):
+        raise ValueError(advice)
+    return float(written[1]) * units.get(written[2], 1)
+
+
+def _seconds(value: Any) -> Any:
+    return _scaled(value, _SECONDS, "must be a duration, such as 250ms, 30s, 5m, 24h or 7d")
+
+
+def _bytes(value: Any) -> Any:
+    return _scaled(value, _BYTES, "must be a size, such as 65536, 512KiB or 4MiB")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _words(value: Any) -> Any:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("has an unclosed quote; write it as a list: [python, -m, server]") from None
+
+
+def _checked(check: Callable[[str], None]) -> AfterValidator:
+    """Checks text or a secret, unless the validation context lists it as holding an unset `${VAR}`."""
+
+    def validate(value: str | SecretStr, info: ValidationInfo) -> str | SecretStr:
+        text = value if isinstance(value, str) else value.get_secret_value()
+        if text not in (info.context or ()):
+            check(text)
+        return value
+
+    return AfterValidator(validate)
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or url != url.strip():
+        raise ValueError("must be a URL that starts with http:// or https://")
+
+
+def _check_one_line(text: str) -> None:
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
+        raise ValueError("holds a line break or a control character")
+
+
+def _check_token(token: str) -> None:
+    if not token:
+        raise ValueError("is empty")
+    if token != token.strip() or not token.isprintable():
+        raise ValueError("starts or ends with a space, or holds a line break")
+
+
+def _signing_key(secret: str) -> bytes:
+    """Decoded just as the standardwebhooks library does."""
+    try:
+        return base64.b64decode(secret.removeprefix("whsec_") + "==")
+    except ValueError:
+        return b""
+
+
+def _check_webhook_secret(secret: str) -> None:
+    if not _signing_key(secret):
+        raise ValueError('must be "whsec_" and then base64; make one with: echo whsec_$(openssl rand -base64 32)')
+
+
+def one_or_many(item: Any) -> BeforeValidator:
+    """Lets a list of one be written without its brackets."""
+    return BeforeValidator(_listed, json_schema_input_type=item | list[item])
+
+
+_DURATION = BeforeValidator(_seconds, json_schema_input_type=float | str)
+Duration = Annotated[float, Field(gt=0, le=_TEN_YEARS), _DURATION]
+Pause = Annotated[float, Field(ge=0, le=_TEN_YEARS), _DURATION]
+Size = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=int | str)]
+Count = Annotated[int, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], one_or_many(str)]
+Url = Annotated[str, _checked(_check_url)]
+Headers = dict[
+    Annotated[str, Field(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$")], Annotated[SecretStr, _checked(_check_one_line)]
+]
+Token = Annotated[SecretStr, _checked(_check_token)]
+WebhookSecrets = Annotated[tuple[Annotated[SecretStr, _checked(_check_webhook_secret)], ...], one_or_many(str)]
+Role = Literal["agent", "host", "approver", "operator"]
+Event = Literal["approval.requested", "approval.resolved", "run.verified", "call.unknown"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
+
+
+class RetrySettings(Settings):
+    attempts: Count = 3
+    backoff: Pause = 0.2
+    max_backoff: Pause = 5
+    deadline: Duration = 60
+    budget: float = Field(default=0.2, ge=0, allow_inf_nan=False)
+
+
+class BreakerSettings(Settings):
+    failures: Count = 5
+    cooldown: Duration = 10
+
+
+class SetupCall(Settings):
+    tool: Name
+    arguments: JsonObject = Field(default_factory=dict[str, Any], repr=False)
+
+
+class UpstreamSettings(Settings):
+    # A URL or a command line may carry a secret.
+    url: Url | None = Field(default=None, repr=False)
+    command: (
+        Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_words, json_schema_input_type=list[Any] | str)]
+        | None
+    ) = Field(default=None, repr=False)
+    headers: Headers = {}
+    env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], SecretStr] = {}
+    cwd: Path = Path()
+    setup: tuple[SetupCall, ...] = ()
+    timeout: Duration = 30
+    retry: RetrySettings | None = None
+    errors: tuple[ErrorMatch, ...] = ()
+    breaker: BreakerSettings = Field(default_factory=BreakerSettings)
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.url is None) == (self.command is None):
+            raise ValueError('needs either "url" or "command", and not both')
+        if self.command and self.headers:
+            raise ValueError('has "headers", which go only with "url"; give a command its secrets in "env"')
+        if self.url and self.env:
+            raise ValueError('has "env", which goes only with "command"; give a URL its secrets in "headers"')
+        return self
+
+
+class TokenSettings(Settings):
+    name: Name
+    role: Annotated[tuple[Role, ...], Field(min_length=1), one_or_many(Role)]
+    token: Token
+    groups: Names = ()
+    workflows: Names | None = None
+
+    @property
+    def roles(self) -> frozenset[str]:
+        return frozenset(self.role)
+
+
+class AuthSettings(Settings):
+    tokens: tuple[TokenSettings, ...] = ()
+
+
+class WebhookSettings(Settings):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")
+    url: Url | None = Field(default=None, repr=False)
+    secret: WebhookSecrets = ()
+    events: Annotated[tuple[Event, ...], one_or_many(Event)] | None = None
+    groups: Names | None = None
+    callback_secret: WebhookSecrets = ()
+    timeout: Duration = 15
+
+    @property
+    def secrets(self) -> tuple[SecretStr, ...]:
+        return self.secret
+
+    @property
+    def callback_secrets(self) -> tuple[SecretStr, ...]:
+        return self.callback_secret
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.url is None and not self.callback_secret:
+            raise ValueError('needs a "url" to send to, or a "callback_secret" to take decisions')
+        if self.url is not None and not self.secret:
+            raise ValueError('needs a "secret" to sign what it sends')
+        if self.callback_secret and not self.groups:
+            raise ValueError('needs "groups" with its "callback_secret": the groups for which it may decide')
+        outgoing = {_signing_key(secret.get_secret_value()) for secret in self.secret} - {b""}
+        if any(_signing_key(secret.get_secret_value()) in outgoing for secret in self.callback_secret):
+            raise ValueError('needs a "callback_secret" that differs from its "secret", or every reader could approve')
+        return self
+
+
+class SlackUser(Settings):
+    name: Name
+    groups: Names = ()
+
+
+class SlackSettings(Settings):
+    token: Token
+    signing_secret: Token
+    channel: Name
+    channels: dict[str, Name] = {}
+    users: dict[str, SlackUser] = {}
+    api_url: Url = "https://slack.com/api"
+
+
+class Limits(Settings):
+    request_bytes: Size = 4 * 1024**2
+    reply_bytes: Size = 32 * 1024**2
+    # Python's own stack is the ceiling.
+    depth: int = Field(default=64, gt=0, le=200)
+    reads: Count = 200
+    lock_wait: Duration = 10
+    pending_approvals: Count = 100
+    lease: Duration = 15

@@ -1,0 +1,218 @@
+"""YAML 1.2 to plain JSON values, keeping the place of each.
+
+Built on the parser's events, because a stock loader turns `007` into 7, rounds amounts, obeys tags, stops at the first
+repeated key and expands aliases without bound.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from ..postconditions.jsontext import Json, JsonObject, loads
+
+Position = tuple[int, int]
+
+_MAX_DEPTH = 100
+_MAX_ALIASED_VALUES = 100_000
+_WORDS: JsonObject = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+# No leading zeros, hex or octal: those are far more often ids than numbers.
+_NUMBER = re.compile(r"(?:\+|(-))?(?=\.?\d)(0|[1-9]\d{0,999})?(\.\d*)?([eE][-+]?\d{1,2})?", re.ASCII)
+_QUOTE_IT = "put the value in quotes"
+
+
+@dataclass
+class Spot:
+    """Where a value stands in the text."""
+
+    start: Position
+    key: Position | None = None
+    children: dict[str | int, "Spot"] = field(default_factory=dict[str | int, "Spot"])
+    # A scalar as it was written: `3.10`, where the value is 3.1.
+    text: str | None = None
+    # Already reported, so that whatever else is wrong with it only follows from that.
+    broken: bool = False
+    # With aliases expanded.
+    size: int = 1
+    depth: int = 0
+
+    def position(self, *, at_key: bool = False) -> Position:
+        """A map, a list or an empty value is best pointed at by its key."""
+        return self.key if self.key and (at_key or not self.text) else self.start
+
+
+class Mistake(Exception):
+    def __init__(self, position: Position, message: str) -> None:
+        super().__init__(message)
+        self.position, self.message = position, message
+
+
+def parse_yaml(text: str) -> tuple[Json, Spot | None, list[Mistake]]:
+    """The data, its root and what is wrong. There is no root if the text could not be read to its end."""
+    yaml: Any = YAML(typ="safe", pure=True)
+    builder = _Builder(yaml.parse(text))
+    try:
+        return *builder.document(), builder.mistakes
+    except Mistake as mistake:
+        fatal = mistake
+    except ReaderError as error:
+        before = text[: error.position]
+        position = before.count("\n") + 1, len(before) - before.rfind("\n")
+        fatal = Mistake(position, "not valid YAML: this is a control character; is it a text file?")
+    except MarkedYAMLError as error:
+        fatal = _syntax_mistake(error, text.split("\n"))
+    except (YAMLError, AssertionError, ValueError, OverflowError):
+        fatal = Mistake(builder.reached, "not valid YAML: a %directive or a \\escape after this point is unknown")
+    return None, None, [*builder.mistakes, fatal]
+
+
+def _syntax_mistake(error: Any, lines: list[str]) -> Mistake:
+    """Never quotes the line, which may hold a secret."""
+    mark = error.problem_mark or error.context_mark
+    unclosed = error.context_mark and "quoted scalar" in (error.context or "") and "escape" not in error.problem
+    if unclosed:
+        return Mistake(_position(error.context_mark), "not valid YAML: this quote is never closed")
+    line = lines[min(mark.line, len(lines) - 1)]
+    indent = line[: len(line) - len(line.lstrip())]
+    if "\t" in indent or line[mark.column : mark.column + 1] == "\t":
+        return Mistake(_position(mark), "not valid YAML: a tab; YAML takes only spaces here")
+    if "\xa0" in line:
+        advice = "this line has a no-break space, as pasted text often does; use plain spaces"
+    elif re.search("[\u2018\u2019\u201c\u201d]", line):
+        advice = "this line has curly quotes; use straight ones"
+    elif "escape" in error.problem:
+        advice = "use single quotes around text with a backslash"
+    elif mark.column <= len(indent):
+        advice = "check this line's indentation, and the brackets and quotes before it"
+    else:
+        advice = f"check the indentation, and {_QUOTE_IT} if it holds any of : {{ }} [ ] , or starts with a symbol"
+    return Mistake(_position(mark), f"not valid YAML: {error.problem}; {advice}")
+
+
+def _position(mark: Any) -> Position:
+    return mark.line + 1, mark.column + 1
+
+
+def _plain_value(text: str) -> Json:
+    if text in _WORDS:
+        return _WORDS[text]
+    number = _NUMBER.fullmatch(text)
+    if number is None:
+        return text
+    sign, whole, fraction, exponent = number.groups("")
+    return loads(sign + (whole or "0") + (".0" if fraction == "." else fraction) + exponent)
+
+
+class _Builder:
+    def __init__(self, stream: Iterator[Any]) -> None:
+        self.mistakes: list[Mistake] = []
+        self.reached: Position = (1, 1)
+        self._stream = stream
+        self._anchors: dict[str, tuple[Json, Spot]] = {}
+        self._aliased = 0
+
+    def document(self) -> tuple[Json, Spot]:
+        found: tuple[Json, Spot] | None = None
+        for event in self._stream:
+            if isinstance(event, events.DocumentStartEvent):
+                value, spot = self._value(next(self._stream), 0)
+                if value is not None and found:
+                    raise Mistake(spot.start, 'a second document starts here; remove the "---" above it')
+                found = found if value is None else (value, spot)
+        if found is None:
+            raise Mistake((1, 1), "the file is empty")
+        return found
+
+    def _value(self, event: Any, depth: int) -> tuple[Json, Spot]:
+        spot = Spot(_position(event.start_mark))
+        self.reached = spot.start
+        if depth > _MAX_DEPTH:
+            raise Mistake(spot.start, f"this is nested more than {_MAX_DEPTH} levels deep")
+        if isinstance(event, events.AliasEvent):
+            return self._alias(event, spot, depth)
+        if event.tag is not None:
+            self._report(spot, f'YAML reads a leading "!" as a tag, and tags are not allowed; {_QUOTE_IT}')
+        if isinstance(event, events.ScalarEvent):
+            value = self._scalar(event, spot)
+        elif isinstance(event, events.SequenceStartEvent):
+            value = self._list(spot, depth)
+        else:
+            value = self._map(spot, depth)
+        spot.size += sum(child.size for child in spot.children.values())
+        spot.depth = max((child.depth + 1 for child in spot.children.values()), default=0)
+        anchor: Any = getattr(event, "anchor", None)
+        if anchor is not None:
+            self._anchors[anchor] = value, spot
+        return value, spot
+
+    def _alias(self, event: Any, spot: Spot, depth: int) -> tuple[Json, Spot]:
+        if event.anchor not in self._anchors:
+            self._report(spot, f'YAML reads a leading "*" as an alias, and no such anchor ends before it; {_QUOTE_IT}')
+            return None, spot
+        value, original = self._anchors[event.anchor]
+        self._aliased += original.size
+        if self._aliased > _MAX_ALIASED_VALUES or depth + original.depth > _MAX_DEPTH:
+            limits = f"{_MAX_ALIASED_VALUES:,} values or {_MAX_DEPTH} levels"
+            raise Mistake(spot.start, f"the aliases up to here expand to more than {limits}")
+        return value, replace(original, start=spot.start, key=None)
+
+    def _scalar(self, event: Any, spot: Spot) -> Json:
+        text: str = event.value
+        if not text.isascii():
+            # JSON, which is YAML too, writes a character past U+FFFF as two escapes.
+            try:
+                text = text.encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeError:
+                self._report(spot, "this text has a \\u escape for half of a character")
+                text = "?"
+        if "\0" in text:
+            self._report(spot, "this text holds a NUL character")
+            text = "?"
+        spot.text = text
+        return text if event.style else _plain_value(text)
+
+    def _list(self, spot: Spot, depth: int) -> list[Json]:
+        items: list[Json] = []
+        while not isinstance(event := next(self._stream), events.SequenceEndEvent):
+            item, spot.children[len(items)] = self._value(event, depth + 1)
+            items.append(item)
+        return items
+
+    def _map(self, spot: Spot, depth: int) -> JsonObject:
+        members: JsonObject = {}
+        merges: list[tuple[Json, Spot]] = []
+        while not isinstance(event := next(self._stream), events.MappingEndEvent):
+            _, key = self._value(event, depth + 1)
+            value, child = self._value(next(self._stream), depth + 1)
+            child.key = key.start
+            if key.text is None:
+                self._report(spot, f'YAML reads a leading "{{" or "[" as a map or a list; {_QUOTE_IT}')
+            elif key.text == "<<" and not getattr(event, "style", None):
+                many = isinstance(value, list)
+                merges += [(value[at], item) for at, item in child.children.items()] if many else [(value, child)]
+            elif key.text in members:
+                first = spot.children[key.text].position(at_key=True)[0]
+                self._report(key, f'"{key.text}" is given twice, first on line {first}; keep one')
+            else:
+                members[key.text], spot.children[key.text] = value, child
+        for source, origin in merges:
+            if not isinstance(source, dict):
+                self._report(origin, '"<<" merges maps only')
+                continue
+            for name, child in origin.children.items():
+                if name not in members:
+                    members[str(name)], spot.children[name] = source[name], child
+        return members
+
+    def _report(self, spot: Spot, message: str) -> None:
+        if not spot.broken:
+            self.mistakes.append(Mistake(spot.start, message))
+        spot.broken = True
