@@ -1,0 +1,220 @@
+"""Checks the names in a syntax tree, and points its operators, records and lets at our functions."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+
+from . import cel_runtime
+from .cel_functions import FUNCTIONS, OPERATORS
+from .cel_runtime import CALLBACK, VARIABLES, CelError, Node
+from .values import as_instant, as_number, suggestion
+
+READ, LET, USABLE = "@read", "@let", "@usable"
+
+OPTIONAL_HINT = "an optional value needs .orValue(), .value() or .hasValue()"
+TYPE_NAMES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
+NAMESPACES = ("math", "optional", "lists", "strings")
+_ROUNDINGS = ("math.round", "math.floor", "math.ceil", "math.trunc")
+_LOOKUPS = ("_[_]", "_[?_]", "_?._")
+# For suggestions only: whether a built-in exists is the runtime's to say.
+_COMMON_FUNCTIONS = ("size", "has", "int", "bool", "type", "duration", "matches", *FUNCTIONS)
+_COMMON_METHODS = (
+    *("all", "exists", "exists_one", "map", "filter", "size", "contains", "startsWith", "endsWith", "matches"),
+    *("lowerAscii", "upperAscii", "trim", "split", "join", "replace", "substring", "indexOf", "format"),
+    *("distinct", "flatten", "sort", "sortBy", "slice", "reverse", "orValue", "hasValue"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfWeek", "getHours", "getMinutes", "getSeconds"),
+)
+
+
+class Rewriter:
+    """Rewrites one tree in place, noting the variables, lets and records that it names. Raises CelError."""
+
+    def __init__(self, records: Collection[str], lets: Collection[str]) -> None:
+        self._known_records = records
+        self._known_lets = lets
+        self._ids = count(1_000_000)
+        self.variables: set[str] = set()
+        self.lets: set[str] = set()
+        self.records: set[str] = set()
+
+    def rewrite(self, node: Node, bound: frozenset[str] = frozenset()) -> None:
+        if node.HasField("ident"):
+            self._name(node, bound)
+        elif node.HasField("call"):
+            self._call(node, bound)
+        elif node.HasField("loop"):
+            loop = node.loop
+            for child in (loop.range, loop.start):
+                self.rewrite(child, bound)
+            for child in (loop.condition, loop.step, loop.result):
+                self.rewrite(child, bound | {loop.variable, loop.accumulator})
+        elif node.const.HasField("bytes") or b"\0" in node.const.text or node.struct.message_name:
+            raise CelError("bytes, NUL and protobuf messages cannot be used")
+        else:
+            for child in _children(node):
+                self.rewrite(child, bound)
+
+    def _name(self, node: Node, bound: frozenset[str]) -> None:
+        name = node.ident.name
+        if name in bound:
+            return
+        if name in VARIABLES:
+            self.variables.add(name)
+        elif name in self._known_lets:
+            self.lets.add(name)
+            self._call_back(node, [LET, name], [])
+        elif name in self._known_records:
+            raise CelError(f'"{name}" is a record: read a row of it with {name}(key)')
+        elif name not in TYPE_NAMES:
+            raise CelError(f'unknown variable "{name}"{suggestion(name, [*VARIABLES, *self._known_lets, *bound])}')
+
+    def _call(self, node: Node, bound: frozenset[str]) -> None:
+        call = node.call
+        space = call.target.ident.name
+        if space in NAMESPACES and space not in bound and space not in self._known_lets:
+            call.function = f"{space}.{call.function}"
+            call.ClearField("target")
+        for child in _children(node):
+            self.rewrite(child, bound)
+        name, arguments, is_method = call.function, list(call.args), call.HasField("target")
+        if name in OPERATORS:
+            if any(map(_is_optional, arguments)):  # it would be unequal to everything, without a word
+                raise CelError(OPTIONAL_HINT)
+            if not _runtime_agrees(name, arguments):
+                self._call_back(node, [name], arguments)
+        elif not is_method and name in self._known_records:
+            if len(arguments) != 1:
+                raise CelError(f"{name}() takes one key; for a key of several parts, give a map")
+            self.records.add(name)
+            self._call_back(node, [READ, name], arguments)
+        elif not is_method and name in FUNCTIONS:
+            if not FUNCTIONS[name][1] <= len(arguments) <= FUNCTIONS[name][2]:
+                raise CelError(f"{name}() does not take {len(arguments)} arguments")
+            _check_literal(name, arguments)
+            self._call_back(node, [name], arguments)
+        elif name.replace(".", "_").isidentifier() and name not in _LOOKUPS:
+            self._check_built_in(name, is_method, len(arguments))
+            _check_literal(name, arguments)
+            if name in _ROUNDINGS:  # they take no integer, and JSON does not tell 2 from 2.0
+                self._call_back(arguments[0], ["double"], arguments)
+
+    def _check_built_in(self, name: str, is_method: bool, arguments: int) -> None:
+        problem = "unknown" if name == CALLBACK else cel_runtime.call_problem(name, is_method, arguments)
+        if problem == "arguments" or (problem and is_method and name in _COMMON_METHODS):
+            raise CelError(f"{name}() cannot be called with these arguments")
+        if problem and is_method:
+            raise CelError(f'unknown function "{name}"{suggestion(name, _COMMON_METHODS)}')
+        if problem:
+            known = [*self._known_records, *_COMMON_FUNCTIONS]
+            raise CelError(f'unknown record or function "{name}"{suggestion(name, known)}')
+
+    def guard(self, node: Node, *, looked_into: bool = True) -> None:
+        """Make each use of unusable data fail. To reach past it, or to carry it along, is not to use it."""
+        call, loop = node.call, node.loop
+        if node.HasField("loop"):
+            carried = [loop.range, loop.start, loop.step, loop.result]
+        elif node.HasField("select"):
+            carried = [node.select.operand]
+        elif call.function in _LOOKUPS:
+            carried = [call.args[0]]
+        elif call.function == "_?_:_" and looked_into:
+            carried = call.args[1:]
+        elif call.function == "_+_" and call.args[0].ident.name.startswith("@"):  # a macro's list, growing
+            for item in call.args[1].list.elements:
+                self.guard(item)
+            return
+        else:
+            counted = _children(node) if call.function == "size" else ()
+            carried = [child for child in counted if child.loop.accumulator == "@result"]
+        for child in _children(node):
+            self.guard(child, looked_into=any(child.id == each.id for each in carried))
+        if not looked_into and _yields_data(node):
+            self._call_back(node, [USABLE], [node])
+
+    def _call_back(self, node: Node, words: Sequence[str], arguments: Sequence[Node]) -> None:
+        replacement = type(node)(id=next(self._ids))
+        replacement.call.function = CALLBACK
+        items = replacement.call.args.add(id=next(self._ids)).list.elements
+        for word in words:
+            items.add(id=next(self._ids)).const.text = word.encode()
+        items.extend(arguments)
+        node.CopyFrom(replacement)
+
+
+def _children(node: Node) -> Iterator[Node]:
+    if node.HasField("select"):
+        yield node.select.operand
+    if node.call.HasField("target"):
+        yield node.call.target
+    yield from node.call.args
+    yield from node.list.elements
+    for entry in node.struct.entries:
+        yield from (entry.key, entry.value)
+    if node.HasField("loop"):
+        yield from (node.loop.range, node.loop.start, node.loop.condition, node.loop.step, node.loop.result)
+
+
+def _yields_data(node: Node) -> bool:
+    if node.call.function == CALLBACK:
+        return node.call.args[0].list.elements[0].const.text.decode() in (READ, LET)
+    if node.HasField("ident"):
+        return not node.ident.name.startswith("@") and node.ident.name not in TYPE_NAMES
+    return node.HasField("select") or node.HasField("loop") or node.call.function in ("_[_]", "orValue", "value")
+
+
+def _is_optional(node: Node) -> bool:
+    if node.HasField("select"):
+        return not node.select.test_only and _is_optional(node.select.operand)
+    if node.call.function == "_[_]":
+        return _is_optional(node.call.args[0])
+    return node.call.function in ("_?._", "_[?_]", "first", "last", "optional.of", "optional.none")
+
+
+def _is_number(node: Node) -> bool:
+    return any(node.const.HasField(kind) for kind in ("int", "uint", "double"))
+
+
+def _has_one_spelling(node: Node) -> bool:
+    """Null, a bool, a type, or text that is no number and no time."""
+    if node.HasField("const"):
+        text = node.const.text.decode()
+        return not _is_number(node) and as_number(text) is None and as_instant(text) is None
+    return node.call.function == "type"
+
+
+def _runtime_agrees(name: str, arguments: Sequence[Node]) -> bool:
+    """Would CEL's own operator, which is faster, give our answer whatever the data?"""
+    left, right = arguments
+    if name in ("_==_", "_!=_"):
+        return _has_one_spelling(left) or _has_one_spelling(right) or left.ident.name.startswith("@")
+    if name == "@in":
+        return _has_one_spelling(left) or (right.HasField("list") and all(map(_has_one_spelling, right.list.elements)))
+    if name == "_+_":
+        return left.HasField("list") or right.HasField("list") or left.ident.name.startswith("@")
+    return name in ("_<_", "_<=_", "_>_", "_>=_") and (_is_number(left) or _is_number(right))
+
+
+def _check_literal(name: str, arguments: Sequence[Node]) -> None:
+    """A mistyped time, duration or pattern is found now, not on the first call that reaches it."""
+    if name not in ("timestamp", "duration", "matches") or not arguments[-1].const.HasField("text"):
+        return
+    text = arguments[-1].const.text.decode()
+    if name == "timestamp":
+        FUNCTIONS[name][0](text)
+        return
+    probe = cel_runtime.parse("duration('')" if name == "duration" else "''.matches('')")
+    probe.call.args[0].const.text = text.encode()
+    try:
+        cel_runtime.run(cel_runtime.build(probe), cel_runtime.activate({}), list)
+    except CelError:
+        if name == "duration":
+            raise CelError(f'"{text}" is not a duration: use h, m and s, as in "48h" or "1h30m"') from None
+        raise
+
+
+def plain_path(node: Node) -> tuple[str, ...] | None:
+    """("args", "item", "id") if the whole expression is `args.item.id`."""
+    if node.ident.name in VARIABLES:
+        return (node.ident.name,)
+    if node.HasField("select") and not node.select.test_only and (start := plain_path(node.select.operand)):
+        return (*start, node.select.field)
+    return None

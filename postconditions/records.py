@@ -1,0 +1,161 @@
+"""Rows, the keys that name them, and what a read of one can give."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from .field_types import FIELD_TYPES, apply_types
+from .jsontext import Json, JsonObject, dumps
+from .paths import differences
+from .values import as_list, as_map, as_number, number_text, suggestion
+
+
+def key_text(key: Json) -> str:
+    """One spelling for each key: 20, 20.0 and "20" agree, but "007" is not "7"."""
+    if isinstance(key, str):
+        return key
+    if (parts := as_map(key)) is not None:
+        return dumps({name: key_text(parts[name]) for name in sorted(parts)})
+    return dumps(key) if as_number(key) is None else number_text(key)
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """One row of one record."""
+
+    record: str
+    key: Json = field(compare=False)
+    key_text: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key_text", key_text(self.key))
+
+    def __str__(self) -> str:
+        return f"{self.record} {self.key_text}"
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A read that failed. It says nothing about the row, so it never stands for "not found"."""
+
+    cause: str
+
+
+# None is "not found"; a `many` record gives a list.
+Reading: TypeAlias = Json | Unreadable
+
+
+class Lacking(Exception):
+    """Evaluation needs these rows. Read them, then evaluate again."""
+
+    def __init__(self, refs: Iterable[Ref]) -> None:
+        self.refs = frozenset(refs)
+        super().__init__(", ".join(sorted(map(str, self.refs))))
+
+
+@dataclass(frozen=True)
+class RecordShape:
+    """What is known of a record apart from where it is read."""
+
+    types: Mapping[str, str] = field(default_factory=dict[str, str])
+    ignore: Sequence[str] = ()
+    many: bool = False
+    table: str | None = None
+    key_field: str | None = None
+    key_pattern: str | None = None
+
+    def __post_init__(self) -> None:
+        for kind in self.types.values():
+            if kind not in FIELD_TYPES:
+                raise ValueError(f'unknown type "{kind}"{suggestion(kind, FIELD_TYPES)}')
+
+    def accepts(self, key: Json) -> bool:
+        """Is this text, a number, or a map of those? `key_pattern` must match each part whole."""
+        parts = as_map(key)
+        return all(map(self._accepts_part, parts.values() if parts else [key]))
+
+    def _accepts_part(self, part: Json) -> bool:
+        if not ("\0" not in part if isinstance(part, str) else as_number(part) is not None):
+            return False
+        return self.key_pattern is None or re.fullmatch(self.key_pattern, key_text(part)) is not None
+
+    def typed(self, reading: Reading) -> Any:
+        """The reading with `types` applied; Unreadable if a value does not parse."""
+        if isinstance(reading, Unreadable):
+            return reading
+        if self.many and reading is not None and as_list(reading) is None:
+            return Unreadable("the record is declared `many`, but its source did not give a list")
+        try:
+            return apply_types(reading, self.types)
+        except ValueError as error:
+            return Unreadable(str(error))
+        except RecursionError:
+            return Unreadable("it is nested too deeply")
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A row as read before and after something that may have changed it."""
+
+    ref: Ref
+    before: Reading
+    after: Reading
+
+    def to_json(self) -> JsonObject:
+        stored: JsonObject = {"record": self.ref.record, "key": self.ref.key}
+        for side, reading in (("before", self.before), ("after", self.after)):
+            # Apart from the row, so that no row can be mistaken for a failed read.
+            stored |= {f"{side}_unreadable": reading.cause} if isinstance(reading, Unreadable) else {side: reading}
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: JsonObject) -> "Change":
+        before, after = (
+            stored[side] if side in stored else Unreadable(stored[f"{side}_unreadable"]) for side in ("before", "after")
+        )
+        return cls(Ref(stored["record"], stored["key"]), before, after)
+
+
+def unmatched_rows(rows: Sequence[Json], others: Sequence[Json], ignore: Sequence[str] = ()) -> list[Json]:
+    """The rows left once each of `others` has cancelled one like it. Order means nothing; repeats do."""
+    left: dict[str, list[Json]] = {}
+    for other in others:
+        left.setdefault(repr(other), []).append(other)
+    unlike: list[Json] = []
+    for row in rows:  # identical rows first, which is linear and leaves few to compare
+        if identical := left.get(repr(row)):
+            identical.pop()
+        else:
+            unlike.append(row)
+    spare = [other for group in left.values() for other in group]
+    unmatched: list[Json] = []
+    for row in unlike:
+        twin = next((at for at, other in enumerate(spare) if not any(differences(other, row, ignore))), None)
+        if twin is None:
+            unmatched.append(row)
+        else:
+            del spare[twin]
+    return unmatched
+
+
+def changed_fields(shape: RecordShape, before: Reading, after: Reading) -> list[str]:
+    """The dotted paths that differ, less `ignore`.
+
+    [""] stands for the whole row: it appeared or vanished, a `many` list differs, or a side is
+    Unreadable, so that nobody can say that it is unchanged.
+    """
+    if isinstance(before, Unreadable) or isinstance(after, Unreadable):
+        return [""]
+    old, new = shape.typed(before), shape.typed(after)
+    if isinstance(old, Unreadable) or isinstance(new, Unreadable):
+        old, new = before, after
+    try:
+        if shape.many and all(side is None or as_list(side) is not None for side in (old, new)):
+            old, new = as_list(old) or [], as_list(new) or []
+            return [""] if len(old) != len(new) or unmatched_rows(new, old, shape.ignore) else []
+        if (old is None) != (new is None):
+            return [""]
+        return [path for path, _, _ in differences(old, new, shape.ignore)]
+    except RecursionError:
+        return [""]
