@@ -1,23 +1,233 @@
-"""Gives an outcome its class."""
+"""Gives an outcome one of the ten classes, and says what a failed write may have done.
 
+The strongest evidence decides: the transport, the user's own matches, the HTTP status, the JSON-RPC code, a structured
+body, and last the text.
+"""
+
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from .error_classes import Classification, ErrorClass
+from ..postconditions.jsontext import Json, JsonObject, loads
+from .error_classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, usual_effect
 from .error_matches import ErrorMatch
-from .outcomes import Outcome
+from .error_reports import Report, status_class
+from .outcomes import Failure, Outcome
+from .result_signs import failed_body, is_empty, is_failure_sentence, marked_failure
+from .results import as_list, as_object, result_text, result_value, text_blocks
 
 __all__ = ["Classification", "ErrorClass", "classify"]
 
+_OK = Classification("ok", "no sign of an error")
+_EMPTY = Classification("empty", "the result holds nothing")
+_FAILURES: dict[Failure, Classification] = {
+    "unreachable": Classification("transient", "the upstream was unreachable", effect="none"),
+    "timeout": Classification("transient", "the upstream did not answer in time", effect="open"),
+    "lost": Classification("transient", "the connection was lost", effect="open"),
+    "too_large": Classification("internal", "the reply was too large", effect="open"),
+    "malformed": Classification("internal", "the reply was malformed", effect="open"),
+}
+
+# Parse error, invalid request, no such method, invalid params: by the protocol, the tool never ran.
+_UNREAD_CODES = (-32700, -32600, -32601, -32602)
+_RESOURCE_NOT_FOUND = -32002
+# The SDKs' codes for a closed connection and a timeout, which a server passes on from one behind it.
+_LINK_CODES = (-32000, -32001)
+
+# A longer text is parsed only if it opens like an error body.
+_PARSED_LENGTH = 8192
+_OPENS_LIKE_FAILURE = re.compile(
+    r'"(?:errors?"\s{0,9}:\s{0,9}(?:"[^"]|\{|\[\s{0,9}[^\]\s])|(?:ok|success)"\s{0,9}:\s{0,9}false'
+    r'|status(?:_?[cC]ode)?"\s{0,9}:\s{0,9}(?:"error"|[45]\d\d\b))'
+)
+_MATCHED_LENGTH = 8192
+_NO_MESSAGE = re.compile(r"Error (?:calling|executing) tool \S{1,130}: {0,3}")
+_MISSING_KEY = re.compile(r"(?:Error (?:calling|executing) tool \S{1,130}: )?'[\w.-]{1,80}'")
+# A model that is not the tool's own arguments may have been checked after the work was done.
+_LATE_VALIDATION = re.compile(r"validation errors? for (?!call\[|\w{0,130}(?:Arguments|Input|Params|Request)\b)")
+
 
 def classify(outcome: Outcome, matches: Sequence[ErrorMatch] = ()) -> Classification:
-    status = outcome.http_status
-    if outcome.failure in ("unreachable", "timeout", "lost"):
-        effect = "none" if outcome.failure == "unreachable" else "open"
-        return Classification("transient", outcome.failure, outcome.retry_after, effect)
-    if status == 429:
-        return Classification("rate_limited", "HTTP 429", outcome.retry_after, "none")
-    if status in (408, 502, 503, 504):
-        return Classification("transient", f"HTTP {status}", outcome.retry_after, "open")
-    if outcome.result is None or outcome.result.get("isError"):
-        return Classification("internal", "an error", effect="open", recognised=False)
-    return Classification("ok", "no sign of an error")
+    """`matches` are the user's own, a tool's before its upstream's: the first that holds wins."""
+    if outcome.failure is not None:
+        # No match applies: `no_effect` is about what a server says, and here it said nothing.
+        found = _FAILURES[outcome.failure]
+    else:
+        found = _by_own_evidence(outcome)
+        if matches:
+            found = _by_matches(outcome, matches, found)
+    return found if outcome.retry_after is None else replace(found, retry_after=outcome.retry_after)
+
+
+def _by_own_evidence(outcome: Outcome) -> Classification:
+    if outcome.http_status is not None and outcome.http_status >= 300:
+        return _by_http_status(outcome.http_status, outcome)
+    if outcome.rpc_error is not None:
+        return _by_rpc_error(as_object(outcome.rpc_error))
+    if outcome.result is not None:
+        return _by_result(outcome.result)
+    return _FAILURES["malformed"]
+
+
+def _by_http_status(status: int, outcome: Outcome) -> Classification:
+    """The status is the MCP endpoint's own, so it says nothing about any record."""
+    error = as_object(outcome.rpc_error)
+    report = Report(status=status)
+    for part in (error.get("message"), error.get("data"), outcome.detail):
+        report.add(part)
+    said = report.classification()
+    error_class = status_class(status)
+    if status in (400, 404, 410) and any("session" in message for message in report.messages):
+        error_class = "transient"
+    elif error.get("code") in _UNREAD_CODES and status in (400, 404):
+        error_class = "invalid_arguments"
+    elif status in (404, 405, 406, 410, 415):
+        error_class = "internal"
+    elif status == 429 or said.recoverable:
+        error_class = said.error_class if said.error_class in RECOVERABLE | {"forbidden"} else error_class
+    never_started = 400 <= status < 500 and status not in (408, 499)
+    if never_started and error.get("code") in _UNREAD_CODES:
+        never_started = _by_rpc_error(error).effect in ("none", "refused")
+    effect = "none" if never_started else "open"
+    return Classification(error_class, f"HTTP {status}", said.retry_after, effect, http_status=status)
+
+
+def _by_rpc_error(error: JsonObject) -> Classification:
+    code, message = error.get("code"), error.get("message")
+    said = _read(message, {"status": code}, error.get("data"))
+    if code in _UNREAD_CODES:
+        # Servers also raise these codes from inside a tool, for whatever went wrong there.
+        if said.effect == "open" or (said.recognised and said.error_class != "invalid_arguments"):
+            if code != -32601 or said.error_class != "not_found":
+                return said
+        elif _LATE_VALIDATION.search(str(message)[:300]):
+            return replace(said, effect="ended")
+        return Classification("invalid_arguments", f"JSON-RPC code {code}", effect="none")
+    if said.recognised:
+        return said
+    if code == _RESOURCE_NOT_FOUND:  # also the code for "not initialized", so it alone is no proof of absence
+        return Classification("precondition", f"JSON-RPC code {code}", recognised=False)
+    if code in _LINK_CODES:
+        return replace(said, effect="open")
+    return replace(said, evidence=f"JSON-RPC code {code}") if isinstance(code, int) else said
+
+
+def _by_result(result: JsonObject) -> Classification:
+    texts, structured = text_blocks(result), result.get("structuredContent")
+    if result.get("isError"):
+        return _by_error_result(texts, structured)
+    if structured is not None:
+        value = _inner(structured)
+    elif len(as_list(result.get("content"))) > 1:
+        # Several blocks are a list of items, unless the first is an error and the rest explain it.
+        sign = marked_failure(texts[0]) if texts else None
+        return _found_by(sign, _read(texts[0])) if sign else _OK
+    elif texts:
+        value = _parsed(texts[0])
+    else:
+        return _EMPTY if result.get("content") == [] else _OK
+    if not isinstance(value, str):
+        if sign := failed_body(value):
+            return _found_by(sign, _read(_error_part(value)))
+    elif sign := marked_failure(value):
+        return _found_by(sign, _read(value))
+    elif is_failure_sentence(value):
+        said = _found_by("the text is one sentence of failure", _read(value))
+        # Only our reading makes this an error, which is too little to let a write be sent again.
+        return replace(said, effect="ended") if said.effect == "refused" else said
+    return _EMPTY if is_empty(value) else _OK
+
+
+def _by_error_result(texts: list[str], structured: Json) -> Classification:
+    text = texts[0] if texts else ""
+    if _NO_MESSAGE.fullmatch(text):
+        # In Python the exceptions that print as nothing are, above all, timeouts and dropped connections.
+        return Classification("transient", "an exception with no message, as timeouts have", effect="open")
+    if _MISSING_KEY.fullmatch(text):
+        return Classification("internal", "a bare KeyError")
+    bodies = [_inner(structured), *map(_parsed, texts[:3])]
+    said = _read(*bodies)
+    if not said.recognised:  # the error may lie under keys that we do not know
+        said = _read(*bodies, *(list(as_object(body).values())[:3] for body in bodies if len(as_object(body)) < 9))
+        if said.effect == "refused":
+            said = replace(said, effect="ended")
+    if said.effect == "refused" and _LATE_VALIDATION.search(text, 0, 300):
+        return replace(said, effect="ended")
+    return said
+
+
+def _inner(structured: Json) -> Json:
+    """The Python SDKs wrap any value that is not a map as {"result": value}."""
+    members = as_object(structured)
+    if len(members) != 1 or "result" not in members:
+        return structured
+    value = members["result"]
+    return _parsed(value) if isinstance(value, str) else value
+
+
+def _parsed(text: str) -> Json:
+    head = text[:200].lstrip()
+    if not head.startswith(("{", "[", '"')):
+        return text
+    if len(text) > _PARSED_LENGTH and not (head.startswith("{") and _OPENS_LIKE_FAILURE.search(head)):
+        return [text]
+    try:
+        return loads(text)
+    except ValueError:
+        # Python's repr of a map or of rows; else prose, such as "[Errno 2] ...".
+        return _from_repr(text) if head.startswith("{'") else [text] if head.startswith(("{", "[{", "[(")) else text
+
+
+def _from_repr(text: str) -> Json:
+    """`str({"error": ...})`, of which only the opening is needed."""
+    fails = re.match(r"\s{0,9}\{'(?:error': ['\"{]|(?:ok|success)': False|status': 'error')", text)
+    return {"error": text} if fails else [text]
+
+
+def _error_part(body: Json) -> Json:
+    answers = as_object(as_object(body).get("data"))
+    return next((answer for answer in answers.values() if as_object(answer).get("userErrors")), body)
+
+
+def _read(*parts: Json) -> Classification:
+    report = Report()
+    for part in parts:
+        report.add(part)
+    return report.classification()
+
+
+def _found_by(sign: str, said: Classification) -> Classification:
+    return replace(said, evidence=f"{sign}; {said.evidence}")
+
+
+def _by_matches(outcome: Outcome, matches: Sequence[ErrorMatch], found: Classification) -> Classification:
+    error = as_object(outcome.rpc_error)
+    body: Json = None
+    if outcome.result is not None:
+        text = result_text(outcome.result) if any(match.text for match in matches) else ""
+        if any(match.field for match in matches):
+            body = result_value(outcome.result)
+    elif error:
+        text, body = f"{error.get('message')}\n{error.get('data') or ''}".strip(), error
+    else:
+        text, body = outcome.detail, _parsed(outcome.detail)
+    for match in matches:
+        if match.error_class is None and found.succeeded:
+            continue
+        if match.holds(
+            text=text[:_MATCHED_LENGTH], body=body, http_status=found.http_status, rpc_code=error.get("code")
+        ):
+            error_class = match.error_class or found.error_class
+            if error_class in SUCCESSES and outcome.result is None:
+                continue  # there is no result to pass on
+            # Naming an error says nothing new about whether the request started, or may still land.
+            settled = found.effect == "none" or (found.effect == "open" and found.http_status is not None)
+            effect = found.effect if settled or match.error_class is None else usual_effect(error_class)
+            return replace(
+                found,
+                error_class=error_class,
+                evidence=f"your match: {match.conditions}",
+                effect="none" if match.no_effect else effect,
+                recognised=True,
+            )
+    return found

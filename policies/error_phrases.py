@@ -1,0 +1,273 @@
+"""How errors are worded, kind by kind.
+
+These run on text that `error_wording` has lowered, cut short and cleared of data, which is left as `_`. In each table
+the first kind that matches wins, so the order is part of the meaning. Repeats are bounded: the text may be hostile.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .error_classes import ErrorClass
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    error_class: ErrorClass
+    name: str
+    pattern: re.Pattern[str]
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    """Whole words only; ` ~ ` stands for up to five more words of the same clause."""
+    alternatives = "|".join(phrases).replace(" ~ ", r" (?:[^\s.;:]{1,40} ){0,5}?")
+    return re.compile(rf"(?<!\w)(?:{alternatives})(?!\w)")
+
+
+def _kind(error_class: ErrorClass, name: str, *phrases: str) -> Kind:
+    return Kind(error_class, name, _any_of(*phrases))
+
+
+def first_kind(kinds: Sequence[Kind], text: str) -> tuple[Kind, str] | None:
+    """The first kind that the text shows, and the words that show it."""
+    for kind in kinds if text else ():
+        if found := kind.pattern.search(text):
+            return kind, found[0].strip(" :.")
+    return None
+
+
+_MISSING = r"(?:is |was )?(?:not found|does not exist|not exist|could not be found|cannot be found)"
+_OVER = r"(?:exceeded|reached|exhausted|hit|used up|depleted)"
+_SERVICE = (
+    r"(?:service|server|backend|upstream|api|system|database|db|gateway|provider|processor|cluster|node|host|endpoint"
+    r"|network|site|engine|replica|broker|worker)s?"
+)
+_SECRET = r"(?:api ?key|api_key|access key|token|credentials?|password|signature|jwt|auth|grant|client secret)"
+
+# fmt: off
+
+# These read like another class, and taking them for it is costly: above all, none of them says that a row is absent.
+LOOK_ALIKES = (
+    _kind("internal", "a bad reply from the tool",
+          r"(?:output|response|result) validation (?:error|failed)|invalid structured content|output ?schema",
+          r"invalid tools/call result|(?:invalid|malformed|unexpected) ~ response(?! (?:status|code))",
+          r"(?:parse|decode|serialize|deserialize|unmarshal) ~ (?:response|result)"),
+    _kind("invalid_arguments", "no such tool",
+          rf"(?:unknown|no such|unrecognized|unsupported) (?:tool|method)|tool:? (?:\S{{1,60}} )?{_MISSING}",
+          rf"(?:^|: )method (?:\S{{1,60}} )?{_MISSING}|no tool (?:named|called|found)|tool \S{{1,60}} (?:is )?disabled"),
+    _kind("invalid_arguments", "no such table or column",
+          r"no such (?:table|column|function|index|view|schema|database|collection|field)|invalid (?:object|column) name",
+          r"(?:unknown|undefined) (?:table|column|database|function)|index not found|cannot query field",
+          r"(?<!in )(?<!from )(?:table|relation|column|schema|database|function|operator|collection|view)"
+          rf" (?:\S{{1,60}} )?{_MISSING}|has no column named"),
+    _kind("transient", "a name that did not resolve",
+          r"enotfound|eai_again|eai again|getaddrinfo|gaierror|no such host|name or service not known|name resolution",
+          r"nodename nor servname|(?:not|cannot|to) resolve host(?:name)?|unknown host exception|dns ~ (?:failed|error)",
+          r"failed to resolve _|no address associated with hostname"),
+    _kind("transient", "a lost session",
+          r"mcp session|session terminated|no valid session id|(?:missing|invalid|unknown) session id"),
+    _kind("precondition", "a session that is gone",
+          rf"(?:^|: |the |browser )session (?:\S{{1,60}} )?{_MISSING}|(?:unknown|no such|no active) session"),
+    _kind("internal", "a missing part of the server",
+          r"no module named|module not found|cannot find (?:module|package)|import error|cannot import name",
+          rf"class not found|no class def found|command not found|spawn \S{{1,80}} enoent|sh: ~ not found|not installed",
+          rf"(?:executable|binary|module|library|driver class|handler|route|endpoint|config|configuration) ~ {_MISSING}"
+          r"(?<!route _ not found)",
+          r"shared object file|cannot (?:get|post|put|patch|delete) _$|no route match(?:es|ed)|404 page not found",
+          r"unrecognized request url|requested url ~ not found|environment variable|not (?:\w{1,20} )?configured",
+          r"misconfigur\w{1,8}|configuration error|unable to open database file"),
+    _kind("internal", "a certificate fault",
+          r"certificate verify failed|self signed certificate|x509|unable to verify ~ certificate|cert has expired",
+          r"pkix path|local issuer certificate|wrong version number"),
+)
+
+# Waiting does not bring these back, unless the error also says how long to wait.
+SPENT_QUOTA = (
+    _kind("forbidden", "a quota that is spent",
+          r"insufficient quota|exceeded your current quota|credit balance is too low|(?:out of|insufficient) credits",
+          rf"(?:monthly|annual|lifetime|plan|trial|billing|spending) (?:api |usage |request |hard )?quota ~ {_OVER}",
+          rf"(?:monthly|plan|trial) (?:api|usage|requests?|call) limit ~ {_OVER}|billing (?:hard limit|not active)",
+          rf"{_OVER} ~ (?:monthly|annual|lifetime|plan|trial) (?:\w{{1,20}} )?quota|no credits (?:left|remaining)"),
+)
+
+_VALIDATOR = _kind(
+    "invalid_arguments", "a validator's report",
+    r"validation (?:errors?|failed|exception)|failed validati(?:on|ng)|zod error|invalid (?:arguments?|param(?:eter)?s?)",
+    r"field required|input should|is a required property|is not of type|is not one of|additional properties",
+    r"unexpected keyword argument|required (?:positional |keyword only )?arguments?|invalid (?:input|type|enum)",
+    r"missing ~ (?:argument|parameter|param|field|property)s?|bad user input|illegal argument|unrecognized keys?",
+    r"must be (?:an? )?(?:positive|negative|non negative|valid|integer|number|string|boolean|array|object|between)",
+    r"must be (?:greater|less|at least|at most|one of|[<>])(?! \S{1,20} (?:hours|days) (?:before|after|in advance))",
+    r"(?:invalid|unknown) (?:value for |option |field )?(?:timeout|rate limit)|timeout:? (?:must|should|is required)",
+)
+_RATE_LIMIT = _kind(
+    "rate_limited", "a rate limit",
+    r"rate ?limit(?:ed|ing|s)?|too many (?:\w{1,20} )?(?:requests|calls|queries)|throttl\w{1,8}|slow down",
+    r"resource (?:has been )?exhausted|rate exceeded|throughput exceeded|request rate|abuse detection",
+    rf"(?<!disk )(?<!storage )quota ~ {_OVER}|{_OVER} (?:\w{{1,20}} ){{0,3}}(?<!disk )(?<!storage )quota|over quota",
+    rf"(?:requests?|calls?|api|query|concurrency|burst|usage) limit ~ {_OVER}|over query limit",
+    r"(?:requests|calls|queries|tokens|messages|req) ?(?:per |/ ?|a |every )(?:\d{1,4} )?(?:second|sec|minute|min|hour|day)s?",
+    r"(?:requests|calls|calling|sending|going) ~ too (?:fast|quickly|often|frequently)",
+)
+_NETWORK = _kind(
+    "transient", "a network fault",
+    r"e(?:connrefused|connreset|connaborted|timedout|sockettimedout|pipe|hostunreach|netunreach|netdown|again|busy|mfile)",
+    r"connection ~ (?:refused|reset|aborted|closed|lost|failed|dropped|terminated|interrupted|broken)|broken pipe",
+    r"(?:connect|connection|network|socket|transport|remote protocol|read|connector|chunked encoding) (?:error|exception)",
+    r"(?:cannot|could not|unable to|failed to|error \d{1,3}) (?:connect|connecting|reach|establish)|connection failure",
+    r"(?:lost|closed|terminating|bad) (?:the )?connection|(?:server|remote|peer) disconnected|socket hang up",
+    r"fetch failed|failed to fetch(?=$|[.:])|no route to host|unreachable(?! code)|not reachable|dial tcp|incomplete read",
+    r"max retries exceeded|other side closed|premature close|communications link failure|server has gone away",
+    r"remote end hung up|eof occurred|(?:^|: )(?:unexpected )?eof$|response ended prematurely|no healthy upstream",
+    r"net::err_\w{1,40}|cannot send a request, as the client has been closed",
+)
+_TIMEOUT = _kind(
+    "transient", "a timeout",
+    r"timed out|deadline (?:exceeded|expired)|time ?out (?:error|exception|expired|exceeded|after|while|waiting|occurred)",
+    r"(?:read|write|connect|connection|request|socket|gateway|pool|statement|lock|wait|query|i/o|handshake) timeout",
+    r"timeout (?:of )?\S{1,12} exceeded|did not (?:respond|answer|reply)|not responding|took too long|no response from",
+)
+_OUTAGE = _kind(
+    "transient", "an outage",
+    r"temporar(?:y|ily) (?:\w{1,20} )?(?:unavailable|down|offline|failure|error|problem|issue|outage|unable|glitch)",
+    rf"{_SERVICE} (?:is |are )?(?:currently |still |too )?(?:unavailable|down|offline|busy|restarting|degraded|not ready)",
+    rf"{_SERVICE} ~ (?:not available|unavailable) (?:right now|at the moment)|{_SERVICE} ~ currently not available",
+    r"(?:down for|under|undergoing|scheduled) maintenance|maintenance (?:mode|window)|bad gateway|overloaded|outage",
+    r"(?:starting|warming) up|shutting down|in recovery mode|circuit (?:breaker )?(?:is )?open|failover|transient",
+    r"(?:^|[:=] ?|status ?code\.|\d )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset|leader election",
+)
+_CONTENTION = _kind(
+    "transient", "contention",
+    r"database (?:table |schema )?is locked|sqlite (?:busy|locked)|deadlock(?:ed)?|could not serialize access",
+    r"serialization failure|(?:acquire|obtain|get) ~ (?:lock|connection)|lock not available|unable to lock row",
+    r"too many (?:connections|clients|open files)|pool ~ (?:exhausted|full)|connection slots|queue ?pool limit",
+    r"resource (?:is )?busy|another git process|restarting transaction|max number of clients",
+)
+_DENIED = _kind(
+    "forbidden", "a denial",
+    r"forbidden|unauthori[sz]ed|unauthenticated|not (?:authori[sz]ed|authenticated|authed|logged in|signed in)",
+    r"(?:permission|access) (?:is |was |to \S{1,40} )?(?:denied|error|refused|restricted|revoked)|eacces|eperm|erofs",
+    r"(?:insufficient|missing|lacks?|lacking|no|not have|requires?|required|without|needs?) ~ "
+    r"(?:permissions?|privileges?|scopes?|rights|clearance)",
+    r"(?:insufficient|no|not have) (?:\w{1,12} )?access|(?:requires?|needs?|lacks?) ~ (?:role|admin)|not accessible by",
+    r"(?:authentication|authorization|auth|login) (?:is )?(?:failed|failure|required|error)|noauth|wrongpass|noperm",
+    rf"(?:invalid|incorrect|bad|expired|missing|revoked|wrong|no) (?:or \w{{1,12}} )?(?:access |bearer |auth )?{_SECRET}",
+    rf"{_SECRET} ~ (?:expired|revoked|invalid|not valid|missing)|session (?:has )?expired|unable to locate credentials",
+    r"read ?only (?:database|file ?system|mode|transaction|replica|access|user|account|token)|is read ?only",
+    r"operation not permitted|(?:you are|user is|role is|agent is) not (?:allowed|permitted)|(?:you|role) may not",
+    r"only ~ (?:admin|administrator|owner|manager|supervisor)s? (?:can|may)|(?:admin|administrator)s? only",
+    r"outside (?:of )?(?:the )?(?:allowed|permitted|sandbox|workspace|root)|row level security|protected branch",
+    r"(?:blocked|denied|prohibited|disallowed) by|not (?:in|on) the (?:allow ?list|whitelist)|must be owner",
+)
+_CRASH = _kind(
+    "internal", "a crash",
+    r"(?:key|index|attribute|name|type|zero division|recursion|assertion|memory|reference|unbound local|overflow) error",
+    r"null (?:pointer|reference)|nil pointer|class cast|out of bounds exception|panic(?:ked)?|segmentation fault",
+    r"has no attribute|object is not \w{1,20}|unsupported operand|index out of (?:range|bounds)|(?:division|divide) by zero",
+    r"maximum (?:recursion|call stack)|cannot (?:read|set|destructure) propert(?:y|ies)|is not (?:a function|iterable)",
+    r"name _ is not defined|out of memory|no space left|enospc|enomem|disk (?:is )?full|disk i/o error|input/output error",
+    r"file is not a database|image is malformed|corrupt(?:ed|ion)?|not implemented|unimplemented|stack overflow",
+    r"expecting value: line|json decode error|unexpected end of json|unexpected token ~ json|codec cannot|data loss",
+    r"not json serializable|values to unpack|can only concatenate|referenced before assignment|event loop is closed",
+)
+_BUSINESS_RULE = _kind(
+    "precondition", "a business rule",
+    r"precondition|prerequisites?|foreign key|still referenced|(?:invalid|illegal|wrong) (?:state|(?:status )?transition)",
+    r"already (?:been |fully ){0,2}(?:shipped|delivered|cancell?ed|closed|refunded|paid|captured|completed|processed"
+    r"|approved|rejected|resolved|settled|dispatched|checked|departed|started|ended|expired|merged|finali[sz]ed|voided"
+    r"|archived|returned|fulfilled|posted|flown|active|frozen|activated|inactive|solved)",
+    r"(?:insufficient|not enough|exceeds ~ (?:available|remaining|refundable)) \w{1,20}|(?:is|are) not enough",
+    r"out of stock|sold out|fully booked|no (?:available|more) \w{1,20}|no ~ (?:available|left|remaining)|declined",
+    r"must (?:first )?be in ~ (?:state|status)|(?:state|status) ~ must be|not in (?:an? |the )?(?:\S{1,20} )?(?:state|status)",
+    r"current (?:state|status)|(?:not |in)eligible|non (?:refundable|returnable|pending|delivered)|expired card",
+    r"(?:window|period|deadline|cutoff) ~ (?:passed|closed|expired|ended)|(?:outside|past) ~ (?:window|period|deadline)",
+    r"(?:directory|bucket|folder) (?:is )?not empty|enotempty|not a git repository|nothing to commit|uncommitted changes",
+    r"would be overwritten|(?:daily|credit|transfer|withdrawal|spending|refund) limit|payment required",
+)
+_CLASH = _kind(
+    "conflict", "a clash",
+    r"already (?:been )?(?:exists?|taken|in use|registered|booked|assigned|present|used|a member|reserved|enrolled|linked"
+    r"|added|claimed|has|have|running|in progress|submitted|applied|subscribed)",
+    r"conflict(?:s|ing|ed)?|duplicated?|unique (?:constraint|violation|index)|must be unique|eexist|(?:file|key) exists",
+    r"(?:version|etag|revision) (?:mismatch|does not match)|optimistic lock\w{0,3}|stale (?:data|object|version|write)",
+    r"concurrent(?:ly)? (?:modif|updat|edit)\w{1,8}|(?:modified|changed|updated|edited|locked) (?:by|since|concurrently)",
+    r"conditional (?:check|request) failed|non fast forward|fetch first|idempotency (?:error|key)|overlaps?|name taken",
+    r"eaddrinuse|is taken|watched variable changed|has been modified|expected (?:version|revision)|(?:^|= |\d )aborted(?=$|:| desc)",
+)
+_BAD_VALUE = _kind(
+    "invalid_arguments", "a bad value",
+    r"syntax error|error in your sql syntax|(?:check|not null) (?:constraint|violation)|datatype mismatch|invalid time ?zone",
+    r"unrecognized token|ambiguous column|incomplete input|malformed|is not a valid|invalid ~ format|invalid literal",
+    r"does not match ~ (?:format|pattern)|could not convert|e(?:isdir|notdir|inval|nametoolong)|(?:is|not) a directory",
+)
+_ABSENCE = _kind(
+    "not_found", "something absent",
+    r"not ?found|(?:does|do|did) not exist|no such \w{1,30}|enoent|no longer exists?|non ?existent|resource missing",
+    r"(?:could not|cannot|unable to|failed to|did not) (?:be )?(?:find|found|locate|located)|no rows? in result",
+    r"no ~ (?:found|exists?|matche[sd]|matching)|no (?:\w{1,30} ){1,2}(?:with|named) |did not match any|unknown revision",
+    r"(?:has been|was) (?:permanently )?(?:deleted|removed)(?=$|[.;\n])|did not resolve to|could not resolve to an?",
+)
+
+# fmt: on
+
+CLEAR = (
+    _VALIDATOR,
+    _RATE_LIMIT,
+    _CONTENTION,
+    _NETWORK,
+    _TIMEOUT,
+    _OUTAGE,
+    _DENIED,
+    _CRASH,
+    _BUSINESS_RULE,
+    _CLASH,
+    _BAD_VALUE,
+    _ABSENCE,
+)
+
+# fmt: off
+
+# Words that many errors use in passing: they count only when nothing above does.
+VAGUE = (
+    _kind("internal", "a server error",
+          r"internal (?:server )?(?:error|failure|exception)|server error|(?:unexpected|unhandled|unknown) (?:error|exception)",
+          rf"something went wrong|(?:^|= |\d )internal(?=$|:| desc)|{_SERVICE} is not available"),
+    _kind("transient", "a request to wait",
+          r"(?:try again|retry|try) (?:later|shortly|soon|in (?:a (?:few|moment|bit)|\d{1,3} ?(?:ms|s|secs?|seconds?)))",
+          r"retry after \d{1,3}|please retry(?=$|[.!])|temporarily|safe to retry"),
+    _kind("invalid_arguments", "a bad argument",
+          r"invalid(?! request)|not valid|(?:must|should) (?:be (?:provided|specified|given|set|exactly|before|after|an?)"
+          r"|provide|specify|contain|include|match|start|end|not exceed|be in the (?:future|past))",
+          r"(?:cannot|must not|may not) be (?:empty|blank|null|negative|zero|in the (?:past|future))|cannot (?:specify|use) both",
+          r"(?<!approval )(?<!verification )(?<!confirmation )(?<!consent )(?:is|are) required|expected|unsupported",
+          r"not supported|too (?:long|short|large|big|small)|out of range|(?:to|cannot|could not) parse|parse error",
+          r"(?:queries|statements) are (?:not )?allowed|at a time|mutually exclusive|does not add up|unrecogni[sz]ed",
+          r"unknown (?:argument|parameter|field|option|property|operation|action|operator|currency|format|type|unit)"),
+    _kind("precondition", "the state of a record",
+          r"cannot (?:\w{1,20} )?be \w{1,20}ed|can only be|only ~ (?:can|may) be|must (?:first )?be \w{1,20}ed|already",
+          r"(?:is|are|was|been) (?:still |currently |now )?(?:closed|locked|frozen|suspended|inactive|archived|cancell?ed"
+          r"|disabled|expired|pending|full|blocked|on hold|deactivated|running|in use|unavailable|shipped|terminated)",
+          r"(?:not|no longer) (?:yet |been |currently ){0,2}(?:available|active|verified|approved|paid|open|delivered|ready"
+          r"|shipped|associated|confirmed|enabled|completed|signed|pending|allowed|permitted|\w{1,20}able)",
+          r"has expired|does not belong|(?:approval|verification|confirmation|consent) (?:is )?required|requires ~ approval",
+          r"limit ~ (?:exceeded|reached)|exceeds?|maximum ~ reached|first(?=$|[.!])|before \w{1,20}ing|too late|unless",
+          r"cannot (?:cancel|refund|delete|modify|close|ship|update|edit|change|return|remove|approve|transfer|exchange)"),
+    _kind("not_found", "something unknown", r"unknown \w{1,30}|gone|no record|no results?"),
+    _kind("transient", "a timeout", r"time ?out|busy"),
+    _kind("forbidden", "a denial", r"denied|permissions?|restricted|prohibited"),
+    _kind("invalid_arguments", "a bad request",
+          r"bad request|invalid request|unprocessable|value error|must|should|missing|required|incorrect|wrong"),
+)
+
+# Whatever its class, an error that says one of these is no proof that the write did not happen.
+MAY_HAVE_LANDED = (
+    _NETWORK,
+    _TIMEOUT,
+    _kind("internal", "work that was partly done",
+          r"partial(?:ly)?|partly|may (?:or may not )?have (?:been|succeeded|completed)|(?:outcome|state|status) (?:is )?unknown",
+          r"(?:succeeded|successfully|created|saved|charged|sent|committed|applied|updated|recorded|issued|refunded|placed"
+          r"|booked|deleted|processed|written|completed|cancell?ed|paid)(?: [^\s.;:]{1,40}){0,6}?[,;.]? (?:but|however)",
+          r"after ~ (?:commit|committing|saving|charging|writing|creating|sending|updating)|rollback failed",
+          r"\d{1,9} (?:of|out of) \d{1,9}|\d{1,9} (?:\w{1,20} )?succeeded|in progress|(?:still|being) process(?:ing|ed)"),
+)
+# fmt: on
