@@ -1,0 +1,45 @@
+"""The real MCP servers behind the proxy."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+
+from ...policies.settings import Limits, UpstreamSettings
+from ...postconditions.jsontext import JsonObject
+from .upstream import OnChange, Upstream
+
+__all__ = ["Upstream", "Upstreams"]
+
+_HTTP_START_SECONDS = 5.0
+
+
+class Upstreams(Mapping[str, Upstream]):
+    def __init__(self, settings: Mapping[str, UpstreamSettings], limits: Limits) -> None:
+        self._upstreams = {name: Upstream(name, each, limits, self._changed) for name, each in settings.items()}
+        self._callbacks: list[OnChange] = []
+
+    def __getitem__(self, name: str) -> Upstream:
+        return self._upstreams[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._upstreams)
+
+    def __len__(self) -> int:
+        return len(self._upstreams)
+
+    async def start(self, names: Iterable[str] | None = None) -> None:
+        """Return once each is up, has failed once or is taking too long. Those that are not up keep trying."""
+        starting = [self[name] for name in (self if names is None else names)]
+        await asyncio.gather(
+            *(each.connect(_HTTP_START_SECONDS if each.settings.url else each.settings.timeout) for each in starting)
+        )
+
+    async def close(self) -> None:
+        await asyncio.gather(*(each.close() for each in self.values()))
+
+    def on_change(self, callback: OnChange) -> None:
+        """Call `callback(upstream, method, params)` when a list changes, an upstream connects or a resource updates."""
+        self._callbacks.append(callback)
+
+    def _changed(self, upstream: Upstream, method: str, params: JsonObject) -> None:
+        for callback in self._callbacks:
+            callback(upstream, method, params)

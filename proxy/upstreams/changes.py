@@ -1,0 +1,99 @@
+"""Keeps one link's streams of change notifications open."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Set
+from contextlib import suppress
+
+from ...policies.outcomes import Outcome
+from ...postconditions.jsontext import JsonObject
+from ..messages import Notify
+from .http_link import HttpLink
+from .link import Background, Link
+from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, member_object
+
+_LONGEST_PAUSE = 30.0
+_SUBSCRIBE_SECONDS = 5.0
+
+
+class ChangeFeed:
+    """`notify` gets each change, and ACKNOWLEDGED whenever a stream opens, since one may have been missed."""
+
+    def __init__(self, link: Link, capabilities: JsonObject, notify: Notify) -> None:
+        self._link = link
+        self._capabilities = capabilities
+        self._notify = notify
+        self._streams = Background()
+        self._uris: frozenset[str] = frozenset()
+        self._resource_stream: asyncio.Task[None] | None = None
+        self._subscribing = asyncio.Lock()
+
+    def _offers(self, kind: str, feature: str) -> bool:
+        return bool(member_object(self._capabilities, kind).get(feature))
+
+    def start(self) -> None:
+        link = self._link
+        if link.modern:
+            wanted = {
+                flag: True
+                for flag in LIST_CHANGE_FLAGS.values()
+                if self._offers(flag.removesuffix("ListChanged"), "listChanged")
+            }
+            if wanted:
+                self._listen(wanted, self._notify)
+        elif isinstance(link, HttpLink):
+            self._streams.spawn(self._keep_open(link.standing_stream))
+
+    def _listen(self, wanted: JsonObject, notify: Notify) -> asyncio.Task[None]:
+        params = {"notifications": wanted}
+        return self._streams.spawn(
+            self._keep_open(lambda: self._link.request("subscriptions/listen", params, None, notify))
+        )
+
+    async def _keep_open(self, follow: Callable[[], Awaitable[Outcome]]) -> None:
+        pause = 0.1
+        while not self._link.broken.is_set():
+            opened = time.monotonic()
+            outcome = await follow()
+            status = outcome.http_status or 200
+            if outcome.failure is None and outcome.result is None and status < 500 and status not in (409, 429):
+                return  # the server has no such stream
+            pause = 0.1 if time.monotonic() - opened > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    async def watch(self, uris: Set[str]) -> None:
+        """Ask for updates of exactly these resources. `uris` is read once it is this call's turn."""
+        async with self._subscribing:
+            before, wanted = self._uris, frozenset(uris)
+            if wanted == before or not self._offers("resources", "subscribe"):
+                return
+            self._uris = wanted
+            if self._link.modern:
+                await self._replace_resource_stream()
+                return
+            for method, changed in (("subscribe", wanted - before), ("unsubscribe", before - wanted)):
+                for uri in changed:
+                    await self._link.request(f"resources/{method}", {"uri": uri}, _SUBSCRIBE_SECONDS)
+
+    async def _replace_resource_stream(self) -> None:
+        acknowledged = asyncio.Event()
+
+        def notify(method: str, params: JsonObject) -> None:
+            if method == ACKNOWLEDGED:
+                acknowledged.set()
+            else:
+                self._notify(method, params)
+
+        # The old stream stays until the new one is open, so that no update falls between them.
+        old, self._resource_stream = self._resource_stream, None
+        try:
+            if self._uris:
+                self._resource_stream = self._listen({"resourceSubscriptions": sorted(self._uris)}, notify)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(acknowledged.wait(), _SUBSCRIBE_SECONDS)
+        finally:
+            if old is not None:
+                old.cancel()
+
+    async def stop(self) -> None:
+        await self._streams.stop()

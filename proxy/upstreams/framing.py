@@ -1,0 +1,114 @@
+"""Cuts a byte stream into lines or server-sent events, holding no more than a set number of bytes."""
+
+from dataclasses import dataclass
+
+_EDGE = 256
+
+
+@dataclass(slots=True)
+class Oversized:
+    """The two ends of a line that was too long to keep."""
+
+    head: bytes
+    tail: bytes
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Lines:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+        self._oversized: Oversized | None = None
+
+    @property
+    def overflowing(self) -> bool:
+        return self._oversized is not None
+
+    def feed(self, chunk: bytes) -> list[bytes | Oversized]:
+        *ended, rest = chunk.split(b"\n")
+        lines = [self._end(piece) for piece in ended]
+        if rest:
+            self._keep(rest)
+        return lines
+
+    def _keep(self, piece: bytes) -> None:
+        if self._oversized is not None:
+            self._oversized.tail = (self._oversized.tail + piece[-_EDGE:])[-_EDGE:]
+            return
+        self._partial += piece
+        if len(self._partial) > self._limit:
+            self._oversized = Oversized(bytes(self._partial[:_EDGE]), bytes(self._partial[-_EDGE:]))
+            self._partial.clear()
+
+    def _end(self, piece: bytes) -> bytes | Oversized:
+        if not self._partial and self._oversized is None and len(piece) <= self._limit:
+            return piece
+        self._keep(piece)
+        line = self._oversized or bytes(self._partial)
+        self._oversized = None
+        self._partial.clear()
+        return line
+
+
+class Events:
+    """The data of each `message` event. `last_id` and `retry` are what resuming the stream takes."""
+
+    def __init__(self, limit: int) -> None:
+        self.last_id: str | None = None
+        self.retry = 1.0
+        self._limit = limit
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget an event that a broken stream left unfinished."""
+        self._lines = Lines(self._limit + len(b"data: "))
+        self._after_return = False
+        self._at_start = True
+        self._begin_event()
+
+    def _begin_event(self) -> None:
+        self._data: list[bytes] = []
+        self._size = 0
+        self._id = self.last_id
+        self._is_message = True
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Raises TooLarge."""
+        # A line may end in CR, LF or both, and a chunk may end between the two.
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        events: list[bytes] = []
+        for line in self._lines.feed(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
+            if isinstance(line, Oversized):
+                raise TooLarge
+            if self._at_start:
+                line, self._at_start = line.removeprefix(b"\xef\xbb\xbf"), False
+            if line:
+                self._take_field(line)
+                continue
+            if self._size and self._is_message:
+                events.append(b"\n".join(self._data))
+            self.last_id = self._id
+            self._begin_event()
+        if self._lines.overflowing:
+            raise TooLarge
+        return events
+
+    def _take_field(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if name == b"data":
+            self._size += len(value) + bool(self._data)
+            self._data.append(value)
+            if self._size > self._limit:
+                raise TooLarge
+        elif name == b"event":
+            self._is_message = value in (b"message", b"")
+        elif name == b"id":
+            self._id = value.decode(errors="replace") or None
+        elif name == b"retry" and value.isdigit() and len(value) < 10:
+            self.retry = int(value) / 1000

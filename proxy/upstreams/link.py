@@ -1,0 +1,181 @@
+"""One connection to an upstream: what HTTP and stdio have in common."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine, Mapping
+from contextvars import Context
+from typing import Any
+
+import structlog
+from mcp_types import METHOD_NOT_FOUND
+
+from ...policies.outcomes import Outcome
+from ...postconditions.jsontext import Json, JsonObject
+from ..messages import Notify
+from .protocol import (
+    CANCELLED,
+    LOG_MESSAGE,
+    MODERN,
+    PROGRESS,
+    SUBSCRIPTION_ID,
+    is_object,
+    member_object,
+    notification,
+    stamp,
+)
+
+log = structlog.get_logger()
+
+
+class Background:
+    """Tasks that nobody awaits: kept alive, logged if they fail, and stopped together."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        # It must not log or trace as the call that happened to start it.
+        task = asyncio.create_task(work, context=Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("background task failed", exc_info=error)
+
+    async def stop(self) -> None:
+        while tasks := list(self._tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def answers(message: JsonObject, request_id: int) -> bool:
+    # Some servers turn an id into a string.
+    return "method" not in message and str(message.get("id")) == str(request_id)
+
+
+def outcome_of(reply: JsonObject) -> Outcome:
+    result, error = reply.get("result"), reply.get("error")
+    if is_object(result) and error is None:
+        return Outcome(result=result)
+    if is_object(error) and result is None:
+        return Outcome(rpc_error=error)
+    return Outcome(failure="malformed", detail="the reply holds no single result or error")
+
+
+class Link(ABC):
+    """Once `broken` is set a link takes no new requests, and its upstream makes another."""
+
+    def __init__(self, name: str, background: Background, on_notification: Notify) -> None:
+        self.name = name
+        self.version = MODERN
+        # Set once the handshake is over.
+        self.established = False
+        self.broken = asyncio.Event()
+        self._background = background
+        self._on_notification = on_notification
+        self._last_id = 0
+        self._listeners: dict[int, Notify] = {}
+
+    @property
+    def modern(self) -> bool:
+        return self.version == MODERN
+
+    @property
+    @abstractmethod
+    def shared(self) -> bool:
+        """Whether the notifications of different requests may arrive mixed."""
+
+    @abstractmethod
+    async def _exchange(
+        self, request: JsonObject, timeout: float | None, notify: Notify | None, headers: Mapping[str, str] | None
+    ) -> Outcome: ...
+
+    @abstractmethod
+    async def tell(self, message: JsonObject) -> None:
+        """Send a message that gets no reply."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def request(
+        self,
+        method: str,
+        params: JsonObject,
+        timeout: float | None,
+        notify: Notify | None = None,
+        capabilities: JsonObject | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Outcome:
+        request_id = self._last_id = self._last_id + 1
+        params = stamp(params, self.modern, capabilities)
+        request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+        if not self.shared:
+            return await self._exchange(request, timeout, notify, headers)
+
+        # Callers choose their tokens, so two may choose the same. The request's id is unique.
+        if (token := member_object(params, "_meta").get("progressToken")) is not None:
+            params["_meta"]["progressToken"] = request_id
+            notify = notify and _under_token(notify, token)
+        if notify is not None:
+            self._listeners[request_id] = notify
+        try:
+            outcome = await self._exchange(request, timeout, notify, headers)
+        except asyncio.CancelledError:
+            self._abandon(request_id, "cancelled by the caller")
+            raise
+        finally:
+            self._listeners.pop(request_id, None)
+        if outcome.failure == "timeout":
+            self._abandon(request_id, "timed out")
+        return outcome
+
+    def _abandon(self, request_id: int, reason: str) -> None:
+        if self.established and not self.broken.is_set():
+            self._background.spawn(self.tell(notification(CANCELLED, {"requestId": request_id, "reason": reason})))
+
+    def _receive(self, message: JsonObject, notify: Notify | None) -> None:
+        """Handle a message that is no reply. `notify` belongs to the request that it came with, if one is known."""
+        method, params = message.get("method"), member_object(message, "params")
+        if not isinstance(method, str):
+            return
+        if "id" in message:
+            self._background.spawn(self.tell(_answer(message["id"], method)))
+            return
+        if method == PROGRESS:
+            listener = self._listener(params.get("progressToken")) if self.shared else notify
+        elif method == LOG_MESSAGE:
+            listener = notify
+        elif (subscription := member_object(params, "_meta").get(SUBSCRIPTION_ID)) is not None:
+            listener = self._listener(subscription) if self.shared else notify
+        else:
+            listener = self._on_notification
+        if listener is not None:
+            listener(method, params)
+
+    def _listener(self, request_id: Json) -> Notify | None:
+        return self._listeners.get(own_id(request_id))
+
+
+def own_id(value: Json) -> int:
+    """The request id that a server echoed, or 0, which we never use."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        return int(value)
+    return value if type(value) is int else 0
+
+
+def _under_token(notify: Notify, token: Json) -> Notify:
+    def restore(method: str, params: JsonObject) -> None:
+        notify(method, {**params, "progressToken": token} if method == PROGRESS else params)
+
+    return restore
+
+
+def _answer(request_id: Json, method: str) -> JsonObject:
+    if method == "ping":
+        return {"jsonrpc": "2.0", "id": request_id, "result": {}}
+    error = {"code": METHOD_NOT_FOUND, "message": f"stategate does not relay {method} to its clients"}
+    return {"jsonrpc": "2.0", "id": request_id, "error": error}

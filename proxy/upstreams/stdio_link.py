@@ -1,0 +1,206 @@
+"""An upstream that is a child process."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import structlog
+from mcp.client.stdio import get_default_environment
+
+from ...policies.outcomes import Outcome
+from ...policies.settings import UpstreamSettings
+from ...postconditions.jsontext import JsonObject, dump_bytes, loads
+from ..messages import Notify
+from .framing import Lines, Oversized
+from .link import Background, Link, outcome_of, own_id
+from .protocol import is_object
+from .redaction import Redactor
+
+log = structlog.get_logger()
+
+_WATCHER = str(Path(__file__).with_name("watcher.py"))
+_UNREAD_INPUT_BYTES = 64 * 1024 * 1024
+_STDERR_LINE_BYTES = 16 * 1024
+_EXIT_SECONDS = 5
+# A request that we gave up on may still be running, and logging.
+_ABANDONED_SECONDS = 60
+
+# Where servers put the id of a reply: it is all that we can learn from a line that we cannot parse.
+_ID_FIRST = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*"?(\d{1,19})"?\s*,(?!\s*"method")')
+_ID_LAST = re.compile(rb'"id"\s*:\s*"?(\d{1,19})"?\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
+
+
+def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
+    found = shutil.which(cwd / name if os.sep in name else name, path=environment.get("PATH"))
+    if found is not None:
+        return str(Path(found).absolute())
+    if name in ("python", "python3"):
+        return sys.executable
+    raise FileNotFoundError(0, f"the command {Path(name).name!r} was not found")
+
+
+class StdioLink(Link, asyncio.SubprocessProtocol):
+    def __init__(
+        self, name: str, background: Background, on_notification: Notify, limit: int, redactor: Redactor
+    ) -> None:
+        super().__init__(name, background, on_notification)
+        self._limit = limit
+        self._redactor = redactor
+        self._output = Lines(limit)
+        self._errors = Lines(_STDERR_LINE_BYTES)
+        self._pending: dict[int, asyncio.Future[Outcome]] = {}
+        self._calls: set[int] = set()
+        self._abandoned_at = -float(_ABANDONED_SECONDS)
+        self._exited = asyncio.Event()
+        self._process: asyncio.SubprocessTransport | None = None
+        self._lifeline: int | None = None
+
+    @property
+    def shared(self) -> bool:
+        return True
+
+    async def spawn(self, settings: UpstreamSettings) -> None:
+        """Raises OSError."""
+        environment = get_default_environment() | {key: value.get_secret_value() for key, value in settings.env.items()}
+        name, *arguments = settings.command or ()
+        command = [_program(name, settings.cwd, environment), *arguments]
+        start = asyncio.get_running_loop().subprocess_exec
+        if sys.platform == "win32":
+            self._process, _ = await start(lambda: self, *command, env=environment, cwd=settings.cwd)
+        else:
+            far_end, self._lifeline = os.pipe()
+            watched = [sys.executable, "-I", "-S", _WATCHER, str(far_end), *command]
+            try:
+                self._process, _ = await start(
+                    lambda: self,
+                    *watched,
+                    env=environment,
+                    cwd=settings.cwd,
+                    pass_fds=[far_end],
+                    start_new_session=True,
+                )
+            finally:
+                os.close(far_end)
+        self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    def _write(self, message: JsonObject) -> bool:
+        if self.broken.is_set() or self._input.is_closing():
+            self.broken.set()
+            return False
+        if self._input.get_write_buffer_size() > _UNREAD_INPUT_BYTES:
+            return False
+        self._input.write(dump_bytes(message) + b"\n")
+        return True
+
+    async def tell(self, message: JsonObject) -> None:
+        self._write(message)
+
+    async def _exchange(
+        self, request: JsonObject, timeout: float | None, notify: Notify | None, headers: Mapping[str, str] | None
+    ) -> Outcome:
+        if not self._write(request):
+            return Outcome(failure="unreachable", detail="the process is not reading its input")
+        request_id = request["id"]
+        loop = asyncio.get_running_loop()
+        reply = self._pending[request_id] = loop.create_future()
+        timer = None
+        if timeout is not None:
+            self._calls.add(request_id)
+            timer = loop.call_later(timeout, self._time_out, request_id)
+        try:
+            return await reply
+        finally:
+            del self._pending[request_id]
+            self._calls.discard(request_id)
+            if timer is not None:
+                timer.cancel()
+
+    def _time_out(self, request_id: int) -> None:
+        self._settle(request_id, Outcome(failure="timeout", detail="no reply in time"))
+
+    def _settle(self, request_id: int, outcome: Outcome) -> None:
+        if (reply := self._pending.get(request_id)) is not None and not reply.done():
+            reply.set_result(outcome)
+
+    def _abandon(self, request_id: int, reason: str) -> None:
+        self._abandoned_at = time.monotonic()
+        super()._abandon(request_id, reason)
+
+    def _only_caller(self) -> Notify | None:
+        """A log message names no request, so it goes to a caller only when it can be about nobody else."""
+        if len(self._calls) != 1 or time.monotonic() - self._abandoned_at < _ABANDONED_SECONDS:
+            return None
+        return self._listeners.get(next(iter(self._calls)))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            for line in self._errors.feed(data):
+                if text := self._redactor.excerpt(line.head if isinstance(line, Oversized) else line):
+                    log.info("upstream stderr", upstream=self.name, line=text)
+            return
+        for line in self._output.feed(data):
+            if isinstance(line, Oversized):
+                too_large = Outcome(failure="too_large", detail=f"the reply passed {self._limit} bytes")
+                self._skip(line.head, line.tail, too_large)
+            elif line and not line.isspace():
+                self._take(line)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            message = loads(line.removeprefix(b"\xef\xbb\xbf"))
+        except ValueError:
+            message = None
+        if not is_object(message) or not ("jsonrpc" in message or "result" in message):
+            self._skip(line[:256], line[-256:], Outcome(failure="malformed", detail="the reply was not valid JSON"))
+        elif "method" in message:
+            self._receive(message, self._only_caller())
+        else:
+            self._settle(own_id(message.get("id")), outcome_of(message))
+
+    def _skip(self, head: bytes, tail: bytes, outcome: Outcome) -> None:
+        found = _ID_FIRST.match(head) or _ID_LAST.search(tail)
+        if found and head.lstrip().startswith(b"{") and b'"jsonrpc"' in head + tail:
+            self._settle(int(found[1]), outcome)
+        else:
+            log.warning("skipped a line of upstream output", upstream=self.name, line=self._redactor.excerpt(head))
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self.pipe_data_received(1, b"\n")
+            self._lose_pending()
+        elif fd == 0:
+            self.broken.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self.broken.set()
+        if self._process is not None and sys.platform != "win32":
+            # Finds something only if the watcher itself was killed.
+            with suppress(OSError):
+                os.killpg(self._process.get_pid(), signal.SIGKILL)
+
+    def _lose_pending(self) -> None:
+        self.broken.set()
+        for request_id in list(self._pending):
+            self._settle(request_id, Outcome(failure="lost", detail="the process ended before it replied"))
+
+    async def close(self) -> None:
+        self.broken.set()
+        if self._lifeline is not None:
+            os.close(self._lifeline)
+            self._lifeline = None
+        if self._process is None:
+            return
+        self._input.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
+        self._process.close()
+        self._lose_pending()

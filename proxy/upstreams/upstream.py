@@ -1,0 +1,272 @@
+"""One upstream server: kept connected, with its tools listed."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+import structlog
+from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
+
+from ...policies.classify import classify
+from ...policies.outcomes import Outcome
+from ...policies.results import result_text
+from ...policies.settings import Limits, UpstreamSettings
+from ...postconditions.jsontext import JsonObject
+from ..messages import Notify
+from .changes import ChangeFeed
+from .handshake import ListFailed, NotConnected, describe, greet, read_pages
+from .http_link import HttpLink, Pool
+from .link import Background, Link
+from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED, member_object
+from .redaction import Redactor
+from .stdio_link import StdioLink
+
+log = structlog.get_logger()
+
+# Called with the upstream, and the method and params of the notification that describes the change.
+OnChange = Callable[["Upstream", str, JsonObject], None]
+
+# A short `timeout` is meant for calls: a process may need far longer to start.
+_HANDSHAKE_SECONDS = 30.0
+_FIRST_PAUSE = 0.1
+_STEADY_SECONDS = 10.0
+# Not every server announces a change of its tools.
+_RELIST_SECONDS = 60.0
+
+
+class Upstream:
+    def __init__(self, name: str, settings: UpstreamSettings, limits: Limits, on_change: OnChange) -> None:
+        self.name = name
+        self.settings = settings
+        self.tools: Mapping[str, JsonObject] | None = None
+        self.capabilities: JsonObject = {}
+        self.instructions: str | None = None
+        # Why the last attempt to connect failed.
+        self.problem: str | None = None
+        self._limits = limits
+        self._on_change = on_change
+        self._redactor = Redactor(settings)
+        self._background = Background()
+        self._pool: Pool | None = None
+        self._link: Link | None = None
+        self._feed: ChangeFeed | None = None
+        self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
+        self._watched: Counter[str] = Counter()
+        self._keeper: asyncio.Task[None] | None = None
+        self._closed = False
+        self._wanted = asyncio.Event()
+        self._attempt_over = asyncio.Event()
+        self._tools_stale = asyncio.Event()
+        self._change_announced = False
+
+    @property
+    def connected(self) -> bool:
+        return self._link is not None and not self._link.broken.is_set()
+
+    async def connect(self, wait: float) -> bool:
+        """Wait for the attempt under way, or start one at once. It goes on when `wait` runs out."""
+        if not self.connected and not self._closed:
+            self._keeper = self._keeper or self._background.spawn(self._keep_connected())
+            self._wanted.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._attempt_over.wait(), wait)
+        return self.connected
+
+    async def request(
+        self,
+        method: str,
+        params: JsonObject,
+        *,
+        timeout: float | None = None,
+        notify: Notify | None = None,
+        capabilities: JsonObject | None = None,
+    ) -> Outcome:
+        """Never raises, but for cancellation. The failure is "unreachable" only if the request cannot have run."""
+        timeout = self.settings.timeout if timeout is None else max(timeout, 0.001)
+        resent = False
+        while True:
+            if not self.connected:
+                await self.connect(timeout)
+            link = self._link
+            if link is None or link.broken.is_set():
+                return Outcome(failure="unreachable", detail=self.problem or "not connected yet")
+            try:
+                headers = self._param_headers(link, params) if method == "tools/call" else None
+                outcome = await link.request(method, params, timeout, notify, capabilities, headers)
+            except Exception as error:
+                # We cannot tell how far it got. The error's own text may hold the address.
+                log.error("a request to an upstream failed", upstream=self.name, error=type(error).__name__)
+                return Outcome(failure="lost", detail="the request failed inside the proxy")
+            if resent or outcome.failure != "unreachable" or not link.broken.is_set():
+                return outcome
+            resent = True
+
+    def _param_headers(self, link: Link, params: JsonObject) -> dict[str, str] | None:
+        header_map = self._header_maps.get(params.get("name", ""))
+        return mcp_param_headers(header_map, member_object(params, "arguments")) if header_map and link.modern else None
+
+    async def watch(self, uris: Collection[str]) -> None:
+        """Have updates of these resources reported as changes, until as many calls of `unwatch`."""
+        self._watched.update(uris)
+        await self._subscribe()
+
+    def unwatch(self, uris: Collection[str]) -> None:
+        self._watched -= Counter(uris)
+        if not self._closed:
+            self._background.spawn(self._subscribe())
+
+    async def _subscribe(self) -> None:
+        if self._feed is not None:
+            await self._feed.watch(self._watched.keys())
+
+    async def close(self) -> None:
+        self._closed = True
+        self.problem = "the proxy is shutting down"
+        self._attempt_over.set()
+        await self._background.stop()
+        if self._pool is not None:
+            await self._pool.close()
+
+    async def _keep_connected(self) -> None:
+        # A refused connection costs next to nothing, unlike a process that starts only to fail.
+        longest_pause = 2.0 if self.settings.url is not None else 30.0
+        pause = _FIRST_PAUSE
+        while True:
+            started = time.monotonic()
+            await self._live_once()
+            steady = self.problem is None and time.monotonic() - started > _STEADY_SECONDS
+            pause = _FIRST_PAUSE if steady else min(pause * 2, longest_pause)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), pause)
+
+    async def _live_once(self) -> None:
+        """Connect, and return when that fails or the link breaks."""
+        try:
+            link = await self._open()
+        except Exception as error:
+            known = isinstance(error, NotConnected | ListFailed)
+            problem = self._redactor.excerpt(str(error)) if known else f"could not connect ({type(error).__name__})"
+            if problem != self.problem:
+                log.warning("upstream is down", upstream=self.name, problem=problem)
+            self.problem = problem
+            self._end_attempt()
+            return
+        self._link, self.problem = link, None
+        self._feed = feed = ChangeFeed(link, self.capabilities, self._notified)
+        followers = Background()
+        try:
+            log.info("upstream connected", upstream=self.name, protocol=link.version, tools=len(self.tools or ()))
+            feed.start()
+            followers.spawn(self._keep_listed(link))
+            followers.spawn(self._subscribe())
+            self._end_attempt()
+            for method in LIST_CHANGE_FLAGS:
+                self._on_change(self, method, {})
+            await link.broken.wait()
+            log.warning("upstream disconnected", upstream=self.name)
+        finally:
+            self._link = self._feed = None
+            await followers.stop()
+            await feed.stop()
+            await link.close()
+
+    def _end_attempt(self) -> None:
+        self._wanted.clear()
+        self._attempt_over.set()
+        self._attempt_over = asyncio.Event()
+
+    async def _open(self, *, probe: bool = True) -> Link:
+        timeout = max(self.settings.timeout, _HANDSHAKE_SECONDS)
+        link = self._new_link()
+        try:
+            if isinstance(link, StdioLink):
+                try:
+                    await link.spawn(self.settings)
+                except OSError as error:
+                    raise NotConnected(f"could not start the process: {error.strerror}") from None
+            try:
+                description = await greet(link, timeout, probe=probe)
+            except NotConnected:
+                # The oldest servers crash on a method that they do not know.
+                if not (probe and isinstance(link, StdioLink) and link.broken.is_set()):
+                    raise
+                await link.close()
+                return await self._open(probe=False)
+            link.established = True
+            self.capabilities = member_object(description, "capabilities")
+            instructions = description.get("instructions")
+            self.instructions = instructions if isinstance(instructions, str) else None
+            tools = await self._read_tools(link, timeout)
+            if self.settings.setup:
+                await self._set_up(link, timeout)
+                tools = await self._read_tools(link, timeout)
+        except BaseException:
+            await link.close()
+            raise
+        self.tools = tools
+        return link
+
+    def _new_link(self) -> Link:
+        limit = self._limits.reply_bytes
+        if self.settings.url is None:
+            return StdioLink(self.name, self._background, self._notified, limit, self._redactor)
+        if self._pool is None:
+            headers = {name: value.get_secret_value() for name, value in self.settings.headers.items()}
+            self._pool = Pool(self.settings.url, headers)
+        return HttpLink(self.name, self._background, self._notified, self._pool, limit, self._redactor)
+
+    async def _set_up(self, link: Link, timeout: float) -> None:
+        for call in self.settings.setup:
+            params: JsonObject = {"name": call.tool, "arguments": call.arguments}
+            outcome = await link.request("tools/call", params, timeout, headers=self._param_headers(link, params))
+            if not classify(outcome, self.settings.errors).succeeded:
+                # Agents may see `problem`, and this call is none of their business.
+                words = self._redactor.excerpt(result_text(outcome.result) if outcome.result else describe(outcome))
+                if self.problem is None:
+                    log.warning("a setup call failed", upstream=self.name, tool=call.tool, reply=words)
+                raise NotConnected("one of its setup calls failed")
+
+    async def _read_tools(self, link: Link, timeout: float) -> dict[str, JsonObject]:
+        try:
+            tools = await read_pages(self.name, lambda page: link.request("tools/list", page, timeout), "tools", "name")
+        except ListFailed as error:
+            if "tools" in self.capabilities or error.outcome.rpc_error is None:
+                raise
+            return {}
+        schemas = ((name, tool.get("inputSchema")) for name, tool in tools.items())
+        self._header_maps = {
+            name: header_map
+            for name, schema in schemas
+            if (header_map := x_mcp_header_map(schema)) and find_invalid_x_mcp_header(schema) is None
+        }
+        return tools
+
+    async def _keep_listed(self, link: Link) -> None:
+        wait = _RELIST_SECONDS
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tools_stale.wait(), wait)
+            self._tools_stale.clear()
+            announced, self._change_announced = self._change_announced, False
+            try:
+                tools = await self._read_tools(link, max(self.settings.timeout, _HANDSHAKE_SECONDS))
+            except ListFailed as error:
+                problem = self._redactor.excerpt(str(error))
+                log.warning("could not refresh the upstream's tools", upstream=self.name, problem=problem)
+                wait = 5.0
+                continue
+            wait = _RELIST_SECONDS
+            if announced or tools != self.tools:
+                self.tools = tools
+                self._on_change(self, TOOLS_CHANGED, {})
+            await asyncio.sleep(_FIRST_PAUSE)  # a server that announces without end must not keep us busy
+
+    def _notified(self, method: str, params: JsonObject) -> None:
+        if method in (TOOLS_CHANGED, ACKNOWLEDGED):
+            # Clients hear of it once the new list is here for them to fetch.
+            self._change_announced |= method == TOOLS_CHANGED
+            self._tools_stale.set()
+        elif method in LIST_CHANGE_FLAGS or method == RESOURCE_UPDATED:
+            self._on_change(self, method, params)
