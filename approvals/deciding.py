@@ -1,0 +1,114 @@
+"""A person's decision on a pending request, from whichever channel it came."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..ledger import approvals, calls, jobs
+from ..ledger.approvals import Approval, HeldBy, Vote
+from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
+from ..postconditions.jsontext import JsonObject
+from . import lifecycle
+from .outbox import publish
+from .principals import Principal
+from .states import Refused
+from .views import timestamp
+from .votes import has_quorum, has_voted, rules_open_to, same_person
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ballot:
+    approval_id: str
+    voter: Principal
+    decision: Literal["approve", "reject"]
+    reason: str | None = None
+    # The revision that the voter was shown.
+    revision: int = 1
+    # How it came: api, inbox, slack, or hook:NAME.
+    channel: str = "api"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """New arguments, which the proxy has put through the schema and the rules."""
+
+    arguments: JsonObject
+    fingerprint: str
+    # Whether the run may make this same write more than once.
+    repeatable: bool
+    rules: list[HeldBy]
+    preview: list[JsonObject]
+
+
+def check_ballot(approval: Approval, ballot: Ballot, now: float) -> list[HeldBy]:
+    """The rules that this voter may decide. Raises Refused if the ballot cannot count."""
+    voter = ballot.voter
+    theirs = rules_open_to(voter, approval.rules) if voter.may_use(approval.workflow) else []
+    if not theirs:
+        raise Refused(403, f"{voter.name} is not among the approvers of this request.")
+    if ballot.decision == "approve" and same_person(voter.name, approval.principal):
+        raise Refused(403, "Nobody may approve their own call.")
+    if approval.status != "pending":
+        raise Refused(409, f"Approval {approval.id} is already {approval.status}.")
+    if now >= approval.expires_at:
+        raise Refused(409, f"Approval {approval.id} expired at {timestamp(approval.expires_at)}.")
+    if ballot.revision != approval.revision:
+        raise Refused(
+            409, f"This decision is for revision {ballot.revision}, but the request is at revision {approval.revision}."
+        )
+    return theirs
+
+
+def decide(tx: Transaction, policy: Policy, ballot: Ballot, edit: Edit | None = None) -> None:
+    approval, run = lifecycle.lock(tx, ballot.approval_id)
+    shown = check_ballot(approval, ballot, tx.now)
+    name = ballot.voter.name
+    if ballot.decision == "reject":
+        _audit(tx, policy, approval, ballot)
+        lifecycle.end_unsent(tx, policy, approval.id, "rejected", reason=ballot.reason, actor=name)
+        return
+    if edit is not None:
+        _apply(tx, approval, edit)
+    # A rule that only the edit set off was never shown to the editor, so this vote does not count for it.
+    counts_for = [rule["digest"] for rule in shown if not has_voted(name, rule, approval.votes)]
+    if not counts_for:
+        raise Refused(409, f"{name} has already approved this request; it needs someone else.")
+    approval.votes.append(Vote(by=name, at=tx.now, rules=counts_for, reason=ballot.reason))
+    if has_quorum(approval.rules, approval.votes):
+        lifecycle.move(approval, "approved")
+        approval.decided_by, approval.reason = name, ballot.reason
+        jobs.add(tx, lifecycle.SEND_APPROVED, {"approval": approval.id}, lane=f"approved:{approval.workflow}")
+    approvals.save(tx, approval)
+    _audit(tx, policy, approval, ballot, edited=edit is not None)
+    if edit is not None and approval.status == "pending":
+        lifecycle.announce(tx, policy, "approval.requested", approval, run, actor=name)
+
+
+def _apply(tx: Transaction, approval: Approval, edit: Edit) -> None:
+    call = calls.get(tx, approval.call_id)
+    assert call is not None  # committed with its approval
+    twin = calls.recall(tx, approval.run_id, edit.fingerprint)
+    standing = ("held", "sending", "unknown", *(() if edit.repeatable else ("ok", "unconfirmed")))
+    if twin is not None and twin.id != call.id and twin.status in standing:
+        raise Refused(409, f"The run already has a call with those arguments ({twin.id}, {twin.status}).")
+    approval.original_arguments = approval.original_arguments or approval.arguments
+    approval.arguments = call.arguments = edit.arguments
+    # The first rules stay, even if the edit slips under them: else one person could edit away a quorum.
+    approval.rules = list({rule["digest"]: rule for rule in [*approval.rules, *edit.rules]}.values())
+    approval.preview, approval.votes = edit.preview, []
+    approval.revision += 1
+    calls.save(tx, call)
+    calls.remember(tx, call, [edit.fingerprint])
+
+
+def _audit(tx: Transaction, policy: Policy, approval: Approval, ballot: Ballot, *, edited: bool = False) -> None:
+    data = {
+        "decision": ballot.decision,
+        "reason": ballot.reason,
+        "revision": approval.revision,
+        "edited": edited,
+        "tool": approval.tool,
+        "arguments": approval.arguments,
+        "channel": ballot.channel,
+    }
+    publish(tx, policy, "approval.decided", data, run_id=approval.run_id, subject=approval.id, actor=ballot.voter.name)

@@ -1,0 +1,136 @@
+"""Opens and ends approvals. Each function commits a move with its event and the jobs that follow from it."""
+
+import time
+
+from ..ledger import approvals, calls, jobs, runs
+from ..ledger.approvals import Approval, ApprovalStatus
+from ..ledger.calls import Call, CallStatus
+from ..ledger.runs import Run
+from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
+from .outbox import OURSELVES, publish
+from .states import Refused, may_move
+from .views import approval_view
+
+SEND_APPROVED = "send_approved"
+EXPIRE_APPROVAL = "expire_approval"
+VERIFY_RUN = "verify_run"
+# For jobs that need no upstream, so that any process may take them.
+UPKEEP_LANE = "upkeep"
+
+_UNSENT_ENDINGS: dict[ApprovalStatus, tuple[CallStatus, str]] = {
+    "rejected": ("rejected", "A person rejected this call. {reason}Nothing was changed. Do not try it again."),
+    "expired": ("expired", "Nobody decided in time, so the request expired. Nothing was changed. You may ask again."),
+    "stale": ("stale", "The approval no longer applies. {reason}Nothing was changed. Look again before you ask again."),
+    "cancelled": ("cancelled", "The request was cancelled. {reason}Nothing was changed."),
+    "failed": ("denied", "The call was approved, but could not be sent. {reason}Nothing was changed."),
+}
+_AFTER_SENDING: dict[CallStatus, ApprovalStatus] = {
+    "ok": "executed",
+    "unconfirmed": "executed",
+    "error": "failed",
+    "unknown": "unknown",
+}
+
+
+def idle_time(policy: Policy, workflow: str) -> float:
+    """When a run that is active now will count as idle."""
+    return time.time() + (policy.workflows[workflow].idle if workflow in policy.workflows else 0)
+
+
+def verify_later(tx: Transaction, run: Run, trigger: str) -> None:
+    jobs.add(tx, VERIFY_RUN, {"run": run.id, "trigger": trigger}, lane=f"verify:{run.workflow}")
+
+
+def lock(tx: Transaction, approval_id: str) -> tuple[Approval, Run]:
+    """The approval as it stands, safe from all other work until the commit."""
+    if (seen := approvals.get(tx, approval_id)) is None:
+        raise Refused(404, f"There is no approval {approval_id}.")
+    run = runs.lock(tx, seen.run_id)
+    return approvals.get(tx, approval_id) or seen, run
+
+
+def announce(
+    tx: Transaction, policy: Policy, kind: str, approval: Approval, run: Run, *, actor: str, call: Call | None = None
+) -> None:
+    open_to_all = any(not rule["approvers"] for rule in approval.rules)
+    groups = None if open_to_all else {group for rule in approval.rules for group in rule["approvers"]}
+    view = approval_view(approval, run, call)
+    publish(tx, policy, kind, view, run_id=run.id, subject=approval.id, actor=actor, groups=groups)
+
+
+def open_request(tx: Transaction, policy: Policy, approval: Approval, run: Run) -> None:
+    if approvals.count_pending(tx, approval.requester) >= policy.limits.pending_approvals:
+        raise Refused(429, "Too many of your calls are already waiting for approval.")
+    approvals.add(tx, approval)
+    jobs.add(tx, EXPIRE_APPROVAL, {"approval": approval.id}, lane=UPKEEP_LANE, delay=approval.expires_at - tx.now)
+    announce(tx, policy, "approval.requested", approval, run, actor=approval.principal)
+
+
+def move(approval: Approval, to: ApprovalStatus) -> None:
+    if not may_move(approval.status, to):
+        raise Refused(409, f"Approval {approval.id} is already {approval.status}.")
+    approval.status = to
+
+
+def end_unsent(
+    tx: Transaction,
+    policy: Policy,
+    approval_id: str,
+    status: ApprovalStatus,
+    *,
+    reason: str | None = None,
+    rule: str | None = None,
+    actor: str = OURSELVES,
+) -> None:
+    """Ends a request whose call has not left. Raises Refused if it is too late for that."""
+    approval, run = lock(tx, approval_id)
+    move(approval, status)
+    call = calls.get(tx, approval.call_id)
+    if call is None or call.status not in ("held", "input_required"):
+        raise Refused(409, f"The call of approval {approval_id} has already been sent.")
+    approval.reason = reason
+    if actor != OURSELVES:
+        approval.decided_by = actor
+    call.status, note = _UNSENT_ENDINGS[status]
+    call.note = note.format(reason=f"Reason: {reason.rstrip('. ')}. " if reason else "")
+    call.rule, call.result, call.finished_at = rule or call.rule, None, time.time()
+    calls.save(tx, call)
+    runs.mark_changed(tx, run.id, idle_at=idle_time(policy, run.workflow))
+    _resolve(tx, policy, approval, run, call, actor)
+
+
+def end_sent(tx: Transaction, policy: Policy, approval_id: str, call: Call, *, actor: str = OURSELVES) -> None:
+    """Follows the status of the approved call, once that has been sent."""
+    approval, run = lock(tx, approval_id)
+    status = _AFTER_SENDING.get(call.status)
+    if status is not None and may_move(approval.status, status):
+        move(approval, status)
+        _resolve(tx, policy, approval, run, call, actor)
+
+
+def _resolve(tx: Transaction, policy: Policy, approval: Approval, run: Run, call: Call, actor: str) -> None:
+    approval.resolved_at = tx.now
+    approvals.save(tx, approval)
+    if run.status != "closed":
+        verify_later(tx, run, "approval")
+    announce(tx, policy, "approval.resolved", approval, run, actor=actor, call=call)
+
+
+def expire(tx: Transaction, policy: Policy, approval_id: str) -> None:
+    if approvals.get(tx, approval_id) is None:
+        return
+    approval, _ = lock(tx, approval_id)
+    if approval.status == "pending":
+        end_unsent(tx, policy, approval_id, "expired")
+    elif approval.status == "approved":
+        if calls.status_and_lease(tx, approval.call_id)[0] == "input_required":
+            end_unsent(tx, policy, approval_id, "failed", reason="The tool asked for input, and none came in time")
+        else:  # On its way; but the tool may yet ask for input that never comes.
+            jobs.add(tx, EXPIRE_APPROVAL, {"approval": approval.id}, lane=UPKEEP_LANE, delay=600)
+
+
+def cancel_all(tx: Transaction, policy: Policy, run: Run, *, reason: str, actor: str) -> None:
+    for approval in approvals.open_in_run(tx, run.id):
+        if calls.status_and_lease(tx, approval.call_id)[0] != "sending":
+            end_unsent(tx, policy, approval.id, "cancelled", reason=reason, actor=actor)

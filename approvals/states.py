@@ -1,0 +1,26 @@
+"""An approval's life. A move that is not in this table is refused, and changes nothing."""
+
+from collections.abc import Mapping
+
+from ..ledger.approvals import ApprovalStatus
+
+MOVES: Mapping[ApprovalStatus, frozenset[ApprovalStatus]] = {
+    # A vote short of the quorum, or an edit, leaves it pending.
+    "pending": frozenset({"approved", "rejected", "expired", "cancelled"}),
+    # No way back to pending: what was not shown to the approver needs a new request.
+    "approved": frozenset({"executed", "failed", "unknown", "stale", "cancelled"}),
+    # No way back to approved: the write may have landed, so we look instead of sending again.
+    "unknown": frozenset({"executed", "failed"}),
+}
+
+
+def may_move(status: ApprovalStatus, to: ApprovalStatus) -> bool:
+    return to in MOVES.get(status, ())
+
+
+class Refused(Exception):
+    """A request about an approval, run or call that changes nothing. `status` is its HTTP status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

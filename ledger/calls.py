@@ -1,0 +1,111 @@
+"""Calls, and the fingerprints by which a repeat finds the first."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..postconditions.jsontext import Json, JsonObject
+from . import schema
+from .mapping import Mapper, new_id
+from .transaction import Transaction
+
+CallStatus = Literal[
+    "ok",
+    "error",
+    "denied",
+    "held",
+    "rejected",
+    "duplicate",
+    "unknown",
+    "unconfirmed",
+    # The rest are never a reply's status.
+    "sending",
+    "input_required",
+    "expired",
+    "stale",
+    "cancelled",
+]
+
+# The effect of `claim_done` and `check_approval`.
+OWN = "own"
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    id: str = field(default_factory=lambda: new_id("call"))
+    run_id: str
+    tool: str
+    effect: str = "none"
+    arguments: JsonObject
+    status: CallStatus = "error"
+    error_class: str | None = None
+    rule: str | None = None
+    approval_id: str | None = None
+    attempts: int = 0
+    # The upstream's own answer, and what we add to it for the agent.
+    result: JsonObject | None = None
+    note: str | None = None
+    # What was read and decided. docs/ledger.md lists the keys.
+    evidence: JsonObject = field(default_factory=dict[str, Json])
+    # A sent write's place in the order of its run.
+    position: int | None = None
+    # Set while the write is `sending`.
+    lease: str | None = None
+    policy: str
+    traceparent: str | None = None
+    started_at: float = field(default_factory=time.time)
+    finished_at: float | None = None
+
+
+_calls = Mapper(Call, schema.calls)
+
+
+def add(tx: Transaction, *calls: Call) -> None:
+    # Adding is tried again when a commit's fate is not known.
+    _calls.insert(tx, *calls, clause="ON CONFLICT DO NOTHING")
+
+
+def save(tx: Transaction, call: Call) -> None:
+    _calls.update(tx, call)
+
+
+def get(tx: Transaction, call_id: str) -> Call | None:
+    return _calls.first(tx, "WHERE id = :id", id=call_id)
+
+
+def status_and_lease(tx: Transaction, call_id: str) -> tuple[CallStatus | None, str | None]:
+    rows = tx.all("SELECT status, lease FROM calls WHERE id = :id", id=call_id)
+    return (rows[0][0], rows[0][1]) if rows else (None, None)
+
+
+def of_run(tx: Transaction, run_id: str) -> list[Call]:
+    return _calls.all(tx, "WHERE run_id = :run ORDER BY id", run=run_id)
+
+
+def writes_of_run(tx: Transaction, run_id: str, *, after: int = -1) -> list[Call]:
+    """The writes that were sent, in the order of their sending."""
+    return _calls.all(tx, "WHERE run_id = :run AND position > :after ORDER BY position", run=run_id, after=after)
+
+
+def orphaned(tx: Transaction) -> list[Call]:
+    """Writes that were `sending` under a lease that is gone."""
+    return _calls.all(tx, "WHERE lease IS NOT NULL AND lease NOT IN (SELECT id FROM leases)")
+
+
+def remember(tx: Transaction, call: Call, fingerprints: Iterable[str]) -> None:
+    tx.run_many(
+        "INSERT INTO fingerprints (run_id, fingerprint, call_id) VALUES (:run, :fingerprint, :call)"
+        " ON CONFLICT (run_id, fingerprint) DO UPDATE SET call_id = excluded.call_id",
+        [{"run": call.run_id, "fingerprint": fingerprint, "call": call.id} for fingerprint in fingerprints],
+    )
+
+
+def recall(tx: Transaction, run_id: str, fingerprint: str) -> Call | None:
+    """The run's latest call with this fingerprint that was held or sent."""
+    return _calls.first(
+        tx,
+        "WHERE id = (SELECT call_id FROM fingerprints WHERE run_id = :run AND fingerprint = :fingerprint)",
+        run=run_id,
+        fingerprint=fingerprint,
+    )

@@ -1,0 +1,90 @@
+"""Opens the database and brings its tables up to date."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, Engine, create_engine, make_url
+from sqlalchemy.exc import DBAPIError
+
+from .transaction import LedgerUnavailable
+
+POOL_SIZE = 8
+_MIGRATION_LOCK = 0x5747_A7E0
+# A replica that stalls in a transaction must not keep the others from its rows.
+_POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=5s -c lock_timeout=8s"
+
+
+def open_engine(url: str) -> Engine:
+    """Raises LedgerUnavailable, with no password in its text."""
+    try:
+        engine = _create(url)
+        with engine.connect() as connection:
+            _migrate(connection)
+    except ModuleNotFoundError as error:
+        raise LedgerUnavailable("a PostgreSQL ledger needs the extra: pip install 'stategate[postgres]'") from error
+    except (DBAPIError, OSError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise LedgerUnavailable(f"cannot open {make_url(url).render_as_string()}: {cause}") from error
+    return engine
+
+
+def _create(url: str) -> Engine:
+    parsed = make_url(url)
+    if parsed.get_backend_name() != "sqlite":
+        options = f"{_POSTGRESQL_OPTIONS} {parsed.query.get('options', '')}"
+        return create_engine(parsed, pool_size=POOL_SIZE, connect_args={"connect_timeout": 5, "options": options})
+    if not parsed.database or parsed.database == ":memory:":
+        raise LedgerUnavailable("the ledger must be a file: held calls have to outlive the process")
+    # The ledger holds customers' data, so a new one is for its owner alone.
+    if not Path(parsed.database).exists():
+        os.close(os.open(parsed.database, os.O_CREAT | os.O_RDONLY, 0o600))
+    return create_engine(parsed, connect_args={"isolation_level": None, "check_same_thread": False, "timeout": 10})
+
+
+def _use_write_ahead_log(connection: Connection) -> None:
+    # Changing the journal mode ignores the busy timeout, and processes may start together.
+    deadline = time.monotonic() + 10
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            return
+        except DBAPIError as error:
+            busy = isinstance(error.orig, sqlite3.Error) and error.orig.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+            if not busy or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def _migrate(connection: Connection) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    config.attributes["connection"] = connection
+    scripts = ScriptDirectory.from_config(config)
+    sqlite = connection.dialect.name == "sqlite"
+    if sqlite:
+        _use_write_ahead_log(connection)
+    if _revision(connection) == scripts.get_current_head():
+        return
+    # Replicas that start together take turns, and the later ones find nothing to do.
+    if sqlite:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    revision = _revision(connection)
+    if revision is not None and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise LedgerUnavailable(f"the ledger is from a newer stategate (format {revision}); upgrade to open it")
+    command.upgrade(config, "head")
+    connection.commit()
+
+
+def _revision(connection: Connection) -> str | None:
+    # Our own version table, since the database may hold an application's Alembic tables too.
+    return MigrationContext.configure(connection, opts={"version_table": "stategate_version"}).get_current_revision()

@@ -1,0 +1,77 @@
+"""Work that must happen even if we crash: it is committed with whatever called for it."""
+
+from dataclasses import dataclass, field
+
+from ..postconditions.jsontext import JsonObject
+from . import schema
+from .mapping import Mapper, new_id
+from .transaction import Transaction
+
+# The topic that is signalled when a job is added.
+ADDED = "jobs"
+
+
+@dataclass(slots=True, kw_only=True)
+class Job:
+    id: str = field(default_factory=lambda: new_id("job"))
+    kind: str
+    # Each lane has workers of its own, so a slow one delays no other.
+    lane: str
+    payload: JsonObject
+    attempts: int = 0
+    error: str | None = None
+    lease: str | None = None
+    created_at: float
+    # None once we have given up on it.
+    due_at: float | None
+
+
+class TryLater(Exception):
+    """Raised by a job's handler. With no `delay`, the job is kept as failed."""
+
+    def __init__(self, reason: str, *, delay: float | None) -> None:
+        super().__init__(reason)
+        self.delay = delay
+
+
+_jobs = Mapper(Job, schema.jobs)
+
+
+def add(tx: Transaction, kind: str, payload: JsonObject, *, lane: str, delay: float = 0) -> None:
+    _jobs.insert(tx, Job(kind=kind, lane=lane, payload=payload, created_at=tx.now, due_at=tx.now + delay))
+    tx.signals.add(ADDED)
+
+
+def waits(tx: Transaction) -> dict[str, float]:
+    """For each lane, the seconds until its next job is due."""
+    rows = tx.all("SELECT lane, min(due_at) FROM jobs WHERE due_at IS NOT NULL AND lease IS NULL GROUP BY lane")
+    return {lane: due_at - tx.now for lane, due_at in rows}
+
+
+def claim(tx: Transaction, lane: str, *, lease: str, limit: int) -> list[Job]:
+    due = "WHERE lane = :lane AND due_at <= :now AND lease IS NULL ORDER BY due_at LIMIT :limit FOR UPDATE SKIP LOCKED"
+    claimed = _jobs.all(tx, due, lane=lane, now=tx.now, limit=limit)
+    for job in claimed:
+        job.lease = lease
+        job.attempts += 1
+        _jobs.update(tx, job, "lease", "attempts")
+    return claimed
+
+
+def finish(tx: Transaction, job: Job) -> None:
+    tx.run("DELETE FROM jobs WHERE id = :id", id=job.id)
+
+
+def put_off(tx: Transaction, job: Job, later: TryLater) -> None:
+    tx.run(
+        "UPDATE jobs SET lease = NULL, error = :error, due_at = :due_at WHERE id = :id AND lease = :lease",
+        id=job.id,
+        lease=job.lease,
+        error=str(later),
+        due_at=None if later.delay is None else tx.now + later.delay,
+    )
+
+
+def free_orphans(tx: Transaction) -> None:
+    if tx.run("UPDATE jobs SET lease = NULL WHERE lease IS NOT NULL AND lease NOT IN (SELECT id FROM leases)"):
+        tx.signals.add(ADDED)

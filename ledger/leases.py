@@ -1,0 +1,29 @@
+"""Each process holds one lease. Its locks, jobs and writes in flight are its own only while that lasts."""
+
+from .mapping import new_id
+from .transaction import Transaction
+
+
+def take(tx: Transaction, *, machine: str, pid: int, seconds: float) -> str:
+    lease = new_id("lease")
+    sql = "INSERT INTO leases (id, machine, pid, expires_at) VALUES (:id, :machine, :pid, :expires_at)"
+    tx.run(sql, id=lease, machine=machine, pid=pid, expires_at=tx.now + seconds)
+    return lease
+
+
+def renew(tx: Transaction, lease: str, *, seconds: float) -> bool:
+    """False if another process has ended it."""
+    return bool(tx.run("UPDATE leases SET expires_at = :at WHERE id = :id", id=lease, at=tx.now + seconds))
+
+
+def end(tx: Transaction, lease: str) -> None:
+    tx.run("DELETE FROM leases WHERE id = :id", id=lease)
+
+
+def end_expired(tx: Transaction) -> None:
+    tx.run("DELETE FROM leases WHERE expires_at < :now", now=tx.now)
+
+
+def on_machine(tx: Transaction, machine: str) -> dict[str, int]:
+    """Each lease's process id."""
+    return {row[0]: row[1] for row in tx.all("SELECT id, pid FROM leases WHERE machine = :machine", machine=machine)}

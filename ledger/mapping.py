@@ -1,0 +1,81 @@
+"""Dataclasses to rows and back, and the ids that rows carry."""
+
+import random
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import Table
+
+from ..postconditions.jsontext import dumps, loads
+from .transaction import Row, Transaction
+
+Model = TypeVar("Model")
+
+
+def new_id(prefix: str) -> str:
+    """Ids sort by age, so indexes grow at one end and pages need no other key. They are not secrets."""
+    return f"{prefix}_{time.time_ns() // 1000:013x}{_random.getrandbits(40):010x}"
+
+
+# Our own generator: a host application may seed the shared one.
+_random = random.Random()
+
+
+class Mapper(Generic[Model]):
+    """Maps a dataclass whose fields are named as the table's columns."""
+
+    def __init__(self, model: Callable[..., Model], table: Table) -> None:
+        self._model = model
+        self._table = table.name
+        self._columns = [column.name for column in table.columns]
+        self._json = frozenset(column.name for column in table.columns if column.info.get("json"))
+        names = ", ".join(self._columns)
+        self._select = f"SELECT {names} FROM {table.name} "
+        self._insert = f"INSERT INTO {table.name} ({names}) VALUES ({', '.join(f':{c}' for c in self._columns)}) "
+
+    def _values(self, item: Model, columns: Iterable[str]) -> dict[str, Any]:
+        values = {name: getattr(item, name) for name in columns}
+        for name in self._json.intersection(values):
+            if values[name] is not None:
+                values[name] = dumps(values[name])
+        return values
+
+    def _item(self, row: Row) -> Model:
+        values = dict(zip(self._columns, row, strict=True))
+        for name in self._json:
+            if values[name] is not None:
+                values[name] = loads(values[name])
+        return self._model(**values)
+
+    def insert(self, tx: Transaction, *items: Model, clause: str = "") -> int:
+        return tx.run_many(self._insert + clause, [self._values(item, self._columns) for item in items])
+
+    def update(self, tx: Transaction, item: Model, *columns: str) -> None:
+        """Writes the named columns, or all of them."""
+        names = columns or [name for name in self._columns if name != "id"]
+        assignments = ", ".join([f"{name} = :{name}" for name in names])
+        tx.run(f"UPDATE {self._table} SET {assignments} WHERE id = :id", **self._values(item, ("id", *names)))
+
+    def all(self, tx: Transaction, clause: str, /, **parameters: Any) -> list[Model]:
+        return [self._item(row) for row in tx.all(self._select + clause, **parameters)]
+
+    def first(self, tx: Transaction, clause: str, /, **parameters: Any) -> Model | None:
+        rows = tx.all(self._select + clause, **parameters)
+        return self._item(rows[0]) if rows else None
+
+    def page(
+        self, tx: Transaction, conditions: list[str], /, *, limit: int, after: str | None, newest_first: bool, **values: Any
+    ) -> list[Model]:
+        if after is not None:
+            conditions = [*conditions, "id < :after" if newest_first else "id > :after"]
+        where = " AND ".join(conditions) or "1 = 1"
+        order = "DESC" if newest_first else "ASC"
+        return self.all(tx, f"WHERE {where} ORDER BY id {order} LIMIT :limit", limit=limit, after=after, **values)
+
+
+def one_of(column: str, values: Iterable[str], into: dict[str, Any]) -> str:
+    """An `IN` condition, with its parameters added to `into`."""
+    named = {f"{column}_{number}": value for number, value in enumerate(values)}
+    into.update(named)
+    return f"{column} IN ({', '.join(f':{name}' for name in named)})" if named else "1 = 0"

@@ -1,0 +1,112 @@
+"""Runs: one agent working one case."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..postconditions.jsontext import Json, JsonObject
+from . import schema
+from .mapping import Mapper, new_id, one_of
+from .transaction import Transaction
+
+RunMode = Literal["token", "named", "optional"]
+RunStatus = Literal["open", "done", "escalated", "closed"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Run:
+    id: str = field(default_factory=lambda: new_id("run"))
+    workflow: str
+    principal: str
+    principal_groups: list[str] = field(default_factory=list[str])
+    mode: RunMode
+    name: str | None = None
+    # The digest of what a call carries to reach this run: its token, or its principal and name.
+    address: str | None
+    status: RunStatus = "open"
+    context: JsonObject = field(default_factory=dict[str, Json])
+    expect: list[Json] = field(default_factory=list[Json])
+    exact: int = 0
+    # The rows that `expect` and the postconditions name, as they were when a host created the run.
+    snapshots: list[JsonObject] = field(default_factory=list[JsonObject])
+    # None until the run is verified, and again once anything changes.
+    verdict: JsonObject | None = None
+    # Rises with every write and hold, so that a verdict can tell whether it is still current.
+    revision: int = 0
+    failed_claims: int = 0
+    created_at: float = field(default_factory=time.time)
+    idle_at: float | None = None
+    closed_at: float | None = None
+
+
+_runs = Mapper(Run, schema.runs)
+
+
+def add(tx: Transaction, run: Run) -> Run:
+    """Returns the run at that address, which is another if a second caller was quicker."""
+    if _runs.insert(tx, run, clause="ON CONFLICT DO NOTHING") or run.address is None:
+        return run
+    return at_address(tx, run.address) or add(tx, run)
+
+
+def get(tx: Transaction, run_id: str) -> Run | None:
+    return _runs.first(tx, "WHERE id = :id", id=run_id)
+
+
+def lock(tx: Transaction, run_id: str) -> Run:
+    """Whatever changes a run's calls or approvals locks the run first, so such work goes in turn."""
+    run = _runs.first(tx, "WHERE id = :id FOR UPDATE", id=run_id)
+    if run is None:
+        raise LookupError(f"no run {run_id}")
+    return run
+
+
+def at_address(tx: Transaction, address: str) -> Run | None:
+    return _runs.first(tx, "WHERE address = :address", address=address)
+
+
+def standing(tx: Transaction, run_id: str) -> tuple[RunStatus, int]:
+    """The run's status and revision."""
+    rows = tx.all("SELECT status, revision FROM runs WHERE id = :id", id=run_id)
+    return (rows[0][0], rows[0][1]) if rows else ("closed", 0)
+
+
+def save(tx: Transaction, run: Run) -> None:
+    _runs.update(tx, run, "address", "status", "verdict", "failed_claims", "idle_at", "closed_at")
+
+
+def mark_changed(tx: Transaction, run_id: str, *, idle_at: float, unless_closed: bool = False) -> bool:
+    """Locks the run and drops its verdict. A run that was done is open again."""
+    sql = (
+        "UPDATE runs SET revision = revision + 1, verdict = NULL, idle_at = :idle_at,"
+        " status = CASE status WHEN 'done' THEN 'open' ELSE status END WHERE id = :id"
+    )
+    return bool(tx.run(sql + (" AND status <> 'closed'" if unless_closed else ""), id=run_id, idle_at=idle_at))
+
+
+def mark_active(tx: Transaction, idle_times: Mapping[str, float]) -> None:
+    rows = [{"id": run_id, "idle_at": idle_at} for run_id, idle_at in sorted(idle_times.items())]
+    tx.run_many("UPDATE runs SET idle_at = :idle_at WHERE id = :id AND status <> 'closed'", rows)
+
+
+def gone_idle(tx: Transaction, workflows: Iterable[str], *, limit: int) -> list[Run]:
+    values: dict[str, Any] = {"now": time.time(), "limit": limit}
+    served = one_of("workflow", workflows, values)
+    return _runs.all(tx, f"WHERE idle_at <= :now AND {served} ORDER BY idle_at LIMIT :limit", **values)
+
+
+def postpone_idle(tx: Transaction, run: Run, idle_at: float | None) -> bool:
+    """False if the run was active since it was read, or another replica came first."""
+    sql = "UPDATE runs SET idle_at = :idle_at WHERE id = :id AND idle_at = :seen"
+    return bool(tx.run(sql, id=run.id, idle_at=idle_at, seen=run.idle_at))
+
+
+def page(
+    tx: Transaction, *, workflows: Iterable[str] | None, status: str | None, limit: int, after: str | None
+) -> list[Run]:
+    values: dict[str, Any] = {"status": status}
+    conditions = ["status = :status"] if status else []
+    if workflows is not None:
+        conditions.append(one_of("workflow", workflows, values))
+    return _runs.page(tx, conditions, limit=limit, after=after, newest_first=True, **values)

@@ -1,0 +1,188 @@
+"""Our tables. A test holds the migrations to them.
+
+Columns are text, integers and floats (seconds since the epoch) only, so that the same SQL runs on
+SQLite and PostgreSQL with no conversion between.
+"""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text, text
+
+metadata = MetaData()
+
+
+def _text(name: str, *, nullable: bool = False) -> Column[str]:
+    return Column(name, Text, nullable=nullable)
+
+
+def _json(name: str) -> Column[str]:
+    return Column(name, Text, info={"json": True})
+
+
+def _time(name: str, *, nullable: bool = False) -> Column[float]:
+    return Column(name, Double[float](), nullable=nullable)
+
+
+def _count(name: str, *, nullable: bool = False) -> Column[int]:
+    return Column(name, Integer, nullable=nullable)
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("workflow"),
+    _text("principal"),
+    _json("principal_groups"),
+    _text("mode"),
+    _text("name", nullable=True),
+    _text("address", nullable=True),
+    _text("status"),
+    _json("context"),
+    _json("expect"),
+    _count("exact"),
+    _json("snapshots"),
+    _json("verdict"),
+    _count("revision"),
+    _count("failed_claims"),
+    _time("created_at"),
+    _time("idle_at", nullable=True),
+    _time("closed_at", nullable=True),
+    _partial_index("runs_by_address", "address", where="address IS NOT NULL", unique=True),
+    _partial_index("runs_by_idle_time", "idle_at", where="idle_at IS NOT NULL"),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("run_id"),
+    _text("tool"),
+    _text("effect"),
+    _json("arguments"),
+    _text("status"),
+    _text("error_class", nullable=True),
+    _text("rule", nullable=True),
+    _text("approval_id", nullable=True),
+    _count("attempts"),
+    _json("result"),
+    _text("note", nullable=True),
+    _json("evidence"),
+    _count("position", nullable=True),
+    _text("lease", nullable=True),
+    _text("policy"),
+    _text("traceparent", nullable=True),
+    _time("started_at"),
+    _time("finished_at", nullable=True),
+    Index("calls_by_run", "run_id", "id"),
+    _partial_index("writes_by_run", "run_id", "position", where="position IS NOT NULL"),
+    _partial_index("calls_by_lease", "lease", where="lease IS NOT NULL"),
+)
+
+fingerprints = Table(
+    "fingerprints",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("fingerprint", Text, primary_key=True),
+    _text("call_id"),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("run_id"),
+    _text("call_id"),
+    _text("workflow"),
+    _text("principal"),
+    _text("requester"),
+    _text("tool"),
+    _json("arguments"),
+    _json("original_arguments"),
+    _text("status"),
+    _count("revision"),
+    _json("rules"),
+    _text("audience"),
+    _json("votes"),
+    _json("preview"),
+    _json("request"),
+    _json("messages"),
+    _text("reason", nullable=True),
+    _text("decided_by", nullable=True),
+    _text("policy"),
+    _time("created_at"),
+    _time("expires_at"),
+    _time("resolved_at", nullable=True),
+    Index("approvals_by_status", "status", "id"),
+    Index("approvals_by_run", "run_id"),
+    _partial_index("pending_by_requester", "requester", where="status = 'pending'"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    _time("at"),
+    _text("type"),
+    _text("actor"),
+    _text("run_id", nullable=True),
+    _text("subject", nullable=True),
+    _text("policy"),
+    _text("data", nullable=True),
+    _text("salt", nullable=True),
+    _text("digest"),
+    _text("hash"),
+    Index("events_by_run", "run_id", "seq"),
+)
+
+chain_head = Table(
+    "chain_head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, nullable=False),
+    _text("hash"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("kind"),
+    _text("lane"),
+    _json("payload"),
+    _count("attempts"),
+    _text("error", nullable=True),
+    _text("lease", nullable=True),
+    _time("created_at"),
+    _time("due_at", nullable=True),
+    _partial_index("jobs_waiting", "lane", "due_at", where="due_at IS NOT NULL AND lease IS NULL"),
+    _partial_index("jobs_by_lease", "lease", where="lease IS NOT NULL"),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("machine"),
+    _count("pid"),
+    _time("expires_at"),
+)
+
+locks = Table(
+    "locks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _text("holder"),
+    _text("lease", nullable=True),
+    Index("locks_by_holder", "holder"),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    Index("receipts_by_time", "at"),
+)

@@ -1,0 +1,126 @@
+"""Transactions on SQLite, with group commit.
+
+Statements run on the event loop: they take microseconds, and a writer thread would wait for the
+interpreter lock after each. Only the commit that waits for the disk goes to a thread.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any, NamedTuple, TypeVar, cast
+
+from sqlalchemy import Engine
+
+from .transaction import LedgerUnavailable, Transaction
+
+Result = TypeVar("Result")
+
+# How long another process may keep the file locked before we give up on a write.
+BUSY_SECONDS = 4.0
+
+
+class _Queued(NamedTuple):
+    work: Callable[[Transaction], Any]
+    durable: bool
+    done: asyncio.Future[Any]
+
+
+class SqliteBackend:
+    def __init__(self, engine: Engine, signal: Callable[[set[str]], None]) -> None:
+        self._engine = engine
+        self._signal = signal
+        self._pooled = engine.raw_connection()
+        self._writer = cast(sqlite3.Connection, self._pooled.driver_connection)
+        self._writer.execute("PRAGMA busy_timeout = 0")
+        self._disk = ThreadPoolExecutor(1, "ledger-commit")
+        self._readers = ThreadPoolExecutor(3, "ledger-read")
+        self._queue: list[_Queued] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._syncing: bool | None = None
+
+    async def read(self, work: Callable[[Transaction], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
+
+    def _read(self, work: Callable[[Transaction], Result]) -> Result:
+        try:
+            with closing(self._engine.raw_connection()) as connection:  # closing rolls back
+                cursor = connection.cursor()
+                cursor.execute("BEGIN")
+                return work(Transaction(cursor, postgresql=False))
+        except sqlite3.Error as error:
+            raise LedgerUnavailable(str(error)) from error
+
+    async def write(self, work: Callable[[Transaction], Result], *, durable: bool) -> Result:
+        done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Queued(work, durable, done))
+        if self._committer is None:
+            self._committer = asyncio.create_task(self._commit_queued())
+        return await done
+
+    async def _commit_queued(self) -> None:
+        try:
+            while self._queue:
+                group, self._queue = self._queue, []
+                try:
+                    await self._commit(group)
+                except sqlite3.Error as error:
+                    with suppress(sqlite3.Error):
+                        self._writer.rollback()
+                    for queued in group:
+                        if not queued.done.done():
+                            queued.done.set_exception(LedgerUnavailable(str(error)))
+        finally:
+            self._committer = None
+
+    async def _commit(self, group: list[_Queued]) -> None:
+        durable = any(queued.durable for queued in group)
+        await self._begin(durable)
+        cursor = self._writer.cursor()
+        signals: set[str] = set()
+        results: list[tuple[asyncio.Future[Any], Any]] = []
+        for work, _, done in group:
+            tx = Transaction(cursor, postgresql=False)
+            cursor.execute("SAVEPOINT work")
+            try:
+                results.append((done, work(tx)))
+                signals |= tx.signals
+            except sqlite3.OperationalError:
+                raise
+            except Exception as error:  # one caller's refusal must not undo the others' work
+                cursor.execute("ROLLBACK TO work")
+                if not done.done():
+                    done.set_exception(error)
+            cursor.execute("RELEASE work")
+        if durable:
+            await asyncio.get_running_loop().run_in_executor(self._disk, self._writer.commit)
+        else:
+            self._writer.commit()
+        for done, result in results:
+            if not done.done():
+                done.set_result(result)
+        if signals:
+            self._signal(signals)
+
+    async def _begin(self, durable: bool) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                if durable is not self._syncing:
+                    self._writer.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._syncing = durable
+                self._writer.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.002)
+
+    async def close(self) -> None:
+        if self._committer is not None:
+            await self._committer
+        self._disk.shutdown()
+        self._readers.shutdown()
+        self._pooled.close()

@@ -1,0 +1,63 @@
+"""The ledger's one door: work goes in as a function of a transaction."""
+
+import asyncio
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from sqlalchemy import Engine
+
+from .engine import open_engine
+from .sqlite import SqliteBackend
+from .transaction import Transaction
+
+Result = TypeVar("Result")
+
+
+class Ledger:
+    """`read` and `write` raise LedgerUnavailable, or whatever the work raised, having undone it.
+
+    Work may be run again after a deadlock, so it must do nothing but use its transaction.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._listeners: dict[str, set[asyncio.Event]] = {}
+        if engine.dialect.name == "sqlite":
+            self._backend = SqliteBackend(engine, self._wake)
+        else:
+            from .postgresql import PostgresqlBackend  # psycopg is an optional extra
+
+            self._backend = PostgresqlBackend(engine, self._wake)
+
+    @classmethod
+    async def open(cls, url: str) -> "Ledger":
+        return cls(await asyncio.to_thread(open_engine, url))
+
+    async def read(self, work: Callable[[Transaction], Result]) -> Result:
+        """Sees one moment's state."""
+        return await self._backend.read(work)
+
+    async def write(self, work: Callable[[Transaction], Result], *, durable: bool = True) -> Result:
+        """Work that is not `durable` survives our own crash, but perhaps not the machine's."""
+        return await self._backend.write(work, durable=durable)
+
+    @contextmanager
+    def listening(self, topic: str) -> Generator[asyncio.Event]:
+        """An event that is set when work signals `topic`. Another process's work may not set it, so poll too."""
+        event = asyncio.Event()
+        listeners = self._listeners.setdefault(topic, set())
+        listeners.add(event)
+        try:
+            yield event
+        finally:
+            listeners.discard(event)
+
+    def _wake(self, topics: set[str]) -> None:
+        for topic in topics:
+            for event in self._listeners.get(topic, ()):
+                event.set()
+
+    async def close(self) -> None:
+        await self._backend.close()
+        self._engine.dispose()

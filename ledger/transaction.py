@@ -1,0 +1,72 @@
+"""One transaction, on either database.
+
+Statements go to the driver as text: SQLAlchemy's own execution costs more than the rest of a call.
+"""
+
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+Row = Sequence[Any]
+
+
+class LedgerUnavailable(Exception):
+    """The database is down, locked or full. The transaction may or may not have committed."""
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    def execute(self, sql: Any, parameters: Any = ..., /) -> Any: ...
+    def executemany(self, sql: Any, parameters: Any, /) -> Any: ...
+    def fetchall(self) -> Any: ...
+
+
+@cache
+def _for_postgresql(sql: str) -> str:
+    return re.sub(r"(?<!:):([a-z_0-9]+)", r"%(\1)s", sql.replace("%", "%%"))
+
+
+@cache
+def _for_sqlite(sql: str) -> str:
+    # SQLite has one writer at a time, so it needs no row locks.
+    return re.sub(r" FOR (UPDATE|KEY SHARE)( OF \w+)?( SKIP LOCKED)?$", "", sql)
+
+
+class Transaction:
+    """SQL is written for PostgreSQL with `:name` parameters, and any row-locking clause last."""
+
+    __slots__ = ("_adapt", "_cursor", "_now", "_postgresql", "signals")
+
+    def __init__(self, cursor: Cursor, *, postgresql: bool) -> None:
+        self._cursor = cursor
+        self._postgresql = postgresql
+        self._adapt = _for_postgresql if postgresql else _for_sqlite
+        self._now: float | None = None
+        # Topics to wake listeners for, once this commits.
+        self.signals: set[str] = set()
+
+    @property
+    def now(self) -> float:
+        """The database's clock, so that replicas agree on leases and expiry."""
+        if self._now is None:
+            if self._postgresql:
+                self._now = float(self.all("SELECT extract(epoch FROM clock_timestamp())")[0][0])
+            else:
+                self._now = time.time()
+        return self._now
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        """Returns the number of rows changed."""
+        self._cursor.execute(self._adapt(sql), parameters)
+        return self._cursor.rowcount
+
+    def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> int:
+        self._cursor.executemany(self._adapt(sql), rows)
+        return self._cursor.rowcount
+
+    def all(self, sql: str, /, **parameters: Any) -> list[Row]:
+        self._cursor.execute(self._adapt(sql), parameters)
+        return self._cursor.fetchall()

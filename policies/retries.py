@@ -1,0 +1,65 @@
+"""Whether to send again: what is safe, what the upstream can bear, and when to leave it alone."""
+
+from .error_classes import Classification
+from .outcomes import Outcome
+from .settings import BreakerSettings
+
+
+def may_resend(classification: Classification, *, safe_to_repeat: bool) -> bool:
+    """`safe_to_repeat`: a read, an idempotent write, or one that carries an idempotency key."""
+    return classification.recoverable and (safe_to_repeat or classification.effect == "none")
+
+
+class RetryBudget:
+    """Keeps retries to a share of an upstream's calls, so that they cannot bury one that is struggling.
+
+    A quiet upstream is owed some too: it is credited as if it got `_FLOOR` calls a second.
+    """
+
+    _FLOOR = 50
+    _SAVED_CALLS = 250
+
+    def __init__(self, now: float) -> None:
+        self._calls = float(self._SAVED_CALLS)
+        self._credited_at = now
+
+    def count_call(self) -> None:
+        self._calls += 1
+
+    def spend(self, share: float, now: float) -> bool:
+        self._calls = min(self._calls + (now - self._credited_at) * self._FLOOR, self._SAVED_CALLS)
+        self._credited_at = now
+        if self._calls * share < 1:
+            return False
+        self._calls -= 1 / share
+        return True
+
+
+def is_upstream_fault(outcome: Outcome) -> bool:
+    """Whatever a tool itself answers, even a crash, shows that its server is up, and may be the caller's doing."""
+    if outcome.failure is not None:
+        return outcome.failure in ("unreachable", "timeout", "lost")
+    return outcome.http_status is not None and outcome.http_status >= 500
+
+
+class Breaker:
+    """Opens after so many calls in a row end in a fault; then lets one call through each cooldown."""
+
+    def __init__(self, settings: BreakerSettings) -> None:
+        self._settings = settings
+        self._faults = 0
+        self._next_trial_at = 0.0
+
+    def wait(self, now: float) -> float:
+        """Zero if a call may go now, else the seconds until one may."""
+        if self._faults < self._settings.failures:
+            return 0
+        if now < self._next_trial_at:
+            return self._next_trial_at - now
+        self._next_trial_at = now + self._settings.cooldown
+        return 0
+
+    def record(self, outcome: Outcome, now: float) -> None:
+        self._faults = self._faults + 1 if is_upstream_fault(outcome) else 0
+        if self._faults == self._settings.failures:
+            self._next_trial_at = now + self._settings.cooldown
