@@ -1,0 +1,171 @@
+"""A call's arguments, made into exactly what the rules will see and the upstream will get."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+
+import jsonschema_rs
+
+from ..postconditions.jsontext import Json, JsonObject, dumps, loads
+from .policy import Tool
+from .results import as_list, as_object
+from .schemas import Outline, compile_schema, without_arguments
+from .suggestions import alternatives
+
+_Path = Sequence[str | int]
+
+# As JSON writes one, so "007" and "1,000" stay text.
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d{1,100})?([eE][-+]?\d{1,2})?", re.ASCII)
+# The expression engine cuts text at a NUL, and no encoding can carry half a character.
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+_MAX_EXPONENT = 400
+_MOST_REPORTED = 8
+_LONGEST_COMPLAINT = 600
+
+
+class BadArguments(Exception):
+    """Its text is for a model: which argument, and why."""
+
+
+class ArgumentChecker:
+    def __init__(self, input_schema: JsonObject, tool: Tool, depth: int) -> None:
+        self._tool, self._depth = tool, depth
+        self._schema = as_object(input_schema)
+        self._filled = [tool.idempotency_key] if tool.idempotency_key else []
+        self._hidden = [*tool.pin, *self._filled]
+        self._folded_hidden = {name.casefold() for name in self._hidden}
+
+    @cached_property
+    def shown_schema(self) -> JsonObject:
+        """The schema, less the arguments that the proxy fills."""
+        try:
+            return without_arguments(self._schema, self._hidden)
+        except RecursionError:
+            return {"type": "object"}
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return Outline(self._schema, self._schema)
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator | str:
+        """Or why there is none."""
+        try:
+            return compile_schema(without_arguments(self._schema, self._filled))
+        except (ValueError, RecursionError) as error:
+            return str(error)[:_LONGEST_COMPLAINT]
+
+    def check(self, arguments: JsonObject, pinned: JsonObject, *, closed: bool) -> JsonObject:
+        """A new dict, with `pinned` in it. `closed` also refuses undeclared arguments. Raises BadArguments.
+
+        The idempotency argument is left out, for the caller to add when it sends.
+        """
+        validator = self._validator
+        if isinstance(validator, str):
+            raise BadArguments(
+                f"No call to {self._tool.name} can be checked, because its server gives an unusable input schema "
+                f"({validator}). Other arguments will not help; tell the user."
+            )
+        merged = {name: value for name, value in {**arguments, **pinned}.items() if name not in self._filled}
+        self._refuse(self._unsendable(merged, ()))
+        checked = self.coerce(merged)
+        faults = list(islice(self._undeclared(checked, self._outline, (), closed), _MOST_REPORTED))
+        if not validator.is_valid(checked):
+            # An undeclared argument is better explained above, with its close name.
+            errors = [error for found in islice(validator.iter_errors(checked), 50) for error in _causes(found)]
+            faults += [_fault(error) for error in errors if not (faults and error.kind.name == "additionalProperties")]
+        self._refuse(faults)
+        return checked
+
+    def coerce(self, arguments: JsonObject) -> JsonObject:
+        """A copy, in which "55.00" is a number wherever the schema takes a number and no string."""
+        return _coerced(arguments, self._outline, self._depth)
+
+    def _refuse(self, faults: Iterable[tuple[_Path, str]]) -> None:
+        complaints = dict.fromkeys(self._complaint(path, why) for path, why in islice(faults, _MOST_REPORTED))
+        if complaints:
+            raise BadArguments(" ".join(complaints))
+
+    def _complaint(self, path: _Path, why: str) -> str:
+        if path and path[0] in self._tool.pin:
+            return f'The argument "{path[0]}" is set for you, and {self._tool.name} does not accept it; tell the user.'
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path[:10])
+        subject = f"The argument {dumps(''.join(steps)[1:])}" if path else "The set of arguments"
+        return f"{subject} {why[:_LONGEST_COMPLAINT]}" + ("" if why.endswith("?") else ".")
+
+    def _unsendable(self, value: Json, path: _Path) -> Iterator[tuple[_Path, str]]:
+        if isinstance(value, str):
+            if _UNSENDABLE.search(value):
+                yield path, "holds a NUL or half of a surrogate pair; remove it"
+        elif isinstance(value, float | Decimal):
+            if not math.isfinite(value) or (isinstance(value, Decimal) and value.adjusted() < -_MAX_EXPONENT):
+                yield path, "is a number out of range"
+        elif isinstance(value, dict | list) and len(path) >= self._depth:
+            yield path[:1], f"is nested more than {self._depth} levels deep"
+        else:
+            for step, member in _members(value):
+                if isinstance(step, str) and _UNSENDABLE.search(step):
+                    yield path, "has a name that holds a NUL or half of a surrogate pair; remove it"
+                elif member is not None and not isinstance(member, int):
+                    yield from self._unsendable(member, (*path, step))
+
+    def _undeclared(self, value: Json, outline: Outline, path: _Path, closed: bool) -> Iterator[tuple[_Path, str]]:
+        for step, member in _members(value):
+            if not path and step in self._hidden:
+                continue
+            if isinstance(step, str) and not outline.declares(step):
+                # Some servers match names in any case, so that "Customer_ID" would override a pin.
+                if (closed and outline.closed) or (not path and step.casefold() in self._folded_hidden):
+                    known = (name for name in outline.names if path or name not in self._hidden)
+                    yield (*path, step), f"is not one that {self._tool.name} takes; {alternatives(step, known)}"
+                    continue
+            if closed and isinstance(member, dict | list):
+                yield from self._undeclared(member, outline.member(step), (*path, step), closed)
+
+
+def _members(value: Json) -> Iterable[tuple[str | int, Json]]:
+    return as_object(value).items() or enumerate(as_list(value))
+
+
+def _coerced(value: Json, outline: Outline, depth: int) -> Json:
+    if isinstance(value, str):
+        if "string" in outline.types or not outline.types & {"number", "integer"} or not _NUMBER.fullmatch(value):
+            return value
+        exact = Decimal(value)
+        return int(exact) if "number" not in outline.types and exact == int(exact) else loads(value)
+    if depth > 0 and isinstance(value, dict):
+        return {name: _coerced(item, outline.member(name), depth - 1) for name, item in as_object(value).items()}
+    if depth > 0 and isinstance(value, list):
+        return [_coerced(item, outline.member(at), depth - 1) for at, item in enumerate(as_list(value))]
+    return value
+
+
+def _causes(error: jsonschema_rs.ValidationError) -> list[jsonschema_rs.ValidationError]:
+    """For a failed `anyOf`, the errors of the branch that came nearest; they say what to change."""
+    branches: list[list[jsonschema_rs.ValidationError]] = as_object(error.kind.as_dict()).get("context") or []
+    fitting = [
+        branch
+        for branch in branches
+        if branch and not any(e.kind.name == "type" and e.instance_path == error.instance_path for e in branch)
+    ]
+    if not fitting or error.kind.name == "oneOfMultipleValid":
+        return [error]
+    return [cause for nested in min(fitting, key=len) for cause in _causes(nested)]
+
+
+def _fault(error: jsonschema_rs.ValidationError) -> tuple[_Path, str]:
+    path, details = error.instance_path, as_object(error.kind.as_dict())
+    if error.kind.name == "required":
+        return [*path, details["property"]], "is required"
+    if error.kind.name == "enum":
+        return path, "must be one of " + ", ".join(map(dumps, details["options"]))
+    nested = [cause for branch in as_list(details.get("context")) for cause in branch]
+    types = [kind for cause in [error, *nested] for kind in as_list(as_object(cause.kind.as_dict()).get("types"))]
+    if types and error.kind.name != "oneOfMultipleValid":
+        return path, "must be of type " + " or ".join(dict.fromkeys(types))
+    if error.message.startswith("it "):
+        return path, error.message.removeprefix("it ")
+    return path, f"breaks the schema: {error.message}"

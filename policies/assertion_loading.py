@@ -1,0 +1,62 @@
+"""A tool's `expect` and a workflow's `postconditions`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..postconditions.assertions import Assertion, AssertionFile, AssertionProblems, AssertionSpec, compile_assertion
+from ..postconditions.language import Value
+from .compiling import POSTCONDITION, POSTCONDITION_KEY, Compiler, Place
+from .nodes import Node
+from .specs import Include
+
+
+@dataclass
+class Postconditions:
+    assertions: list[Assertion] = field(default_factory=list[Assertion])
+    exact: bool = False
+    ignore: dict[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]])
+
+
+def load_postconditions(node: Node, compiler: Compiler) -> Postconditions:
+    found = Postconditions()
+    for item in node.items():
+        for part in _included(item, found) if "include" in item else [item]:
+            assertion, _ = load_assertion(part, compiler, POSTCONDITION, POSTCONDITION_KEY)
+            found.assertions += [assertion] if assertion else []
+    return found
+
+
+def _included(node: Node, found: Postconditions) -> Iterator[Node]:
+    root = node["include"].included() if node.parse(Include) else None
+    if root is None:
+        return
+    if file := root.parse(AssertionFile, apart=["expect"], stand_ins={"expect": []}):
+        found.exact |= file.exact
+        for table, fields in file.ignore.items():
+            found.ignore[table] = (*found.ignore.get(table, ()), *fields)
+    yield from root["expect"].items()
+
+
+def load_assertion(
+    node: Node, compiler: Compiler, place: Place, key_place: Place
+) -> tuple[Assertion | None, Value | None]:
+    """The assertion, and its `key`."""
+    known_problems = len(node.sources.problems)
+    spec = node.parse(AssertionSpec)
+    if record := node["record"].text:
+        node["record"].check_name("record", record, compiler.language.records)
+    # Part by part, for the place of each mistake and for what is in scope, which only the config knows.
+    key = compiler.value(node["key"], key_place) if node["key"].value is not None else None
+    compiler.value(node["where"], key_place)
+    compiler.value(node["fields"], place)
+    compiler.expression(node["when"], place)
+    compiler.expression(node["that"], place)
+    compiler.template(node["message"], place)
+    if spec is None or len(node.sources.problems) > known_problems:
+        return None, key
+    try:
+        return compile_assertion(spec, compiler.language), key
+    except AssertionProblems as failure:
+        for path, message in failure.problems:
+            node.at(path).report(message)
+        return None, key

@@ -1,0 +1,97 @@
+"""Compiles the expressions of a config, and checks that each uses only what is in scope where it stands."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..postconditions.language import Expression, ExpressionError, Language, Template, Value
+from .nodes import Node
+from .policy import Record
+
+_Compiled = TypeVar("_Compiled", Expression, Value, Template)
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    variables: tuple[str, ...]
+    reads_records: bool = True
+
+
+_RUN = ("calls", "context", "principal", "now")
+_CALL = ("args", "tool", *_RUN)
+_ROW = ("key", "before", "after", "added")
+
+RECORD_ARGUMENTS = Place("a record's arguments", ("key",), reads_records=False)
+RECORD_VALUE = Place("a record's value", ("key", "result"), reads_records=False)
+BEFORE_CALL = Place("what is worked out before the call is sent", _CALL)
+RULE = Place("a rule, which runs before the call is sent", _CALL)
+AFTER_CALL = Place("a key", (*_CALL, "result"))
+EXPECT = Place("a tool's expect", (*_CALL, "result", *_ROW))
+POSTCONDITION_KEY = Place("a postcondition's key", _RUN)
+POSTCONDITION = Place("a postcondition, which belongs to no one call", (*_RUN, *_ROW))
+
+
+class Compiler:
+    """Each method reports what is wrong at the node, and then returns None."""
+
+    def __init__(self, language: Language) -> None:
+        self.language = language
+        # The variables of all that it has compiled.
+        self.names: set[str] = set()
+
+    def expression(self, node: Node, place: Place) -> Expression | None:
+        return self._compile(node, place, lambda: self.language.expression(node.text or "")) if node.text else None
+
+    def template(self, node: Node, place: Place) -> Template | None:
+        return self._compile(node, place, lambda: self.language.template(node.text or "")) if node.text else None
+
+    def value(self, node: Node, place: Place) -> Value | None:
+        _refuse_variables(node)
+        return self._compile(node, place, lambda: self.language.value(node.value), parts=_parts(node))
+
+    def _compile(
+        self, node: Node, place: Place, build: Callable[[], _Compiled], parts: list[Node] | None = None
+    ) -> _Compiled | None:
+        try:
+            compiled = build()
+            mistake = _out_of_scope(compiled, place)
+        except ExpressionError as error:
+            compiled, mistake = None, str(error)
+        if compiled is not None and mistake is None:
+            self.names |= compiled.names
+            return compiled
+        # In a map or a list, point at each part that is wrong.
+        if all([self.value(part, place) is not None for part in parts or ()]):  # noqa: C419 (must not stop early)
+            node.report(mistake or "")
+        return None
+
+
+def refuse_lagging(node: Node, condition: Expression | None, records: Mapping[str, Record]) -> None:
+    for name in sorted(condition.records if condition else ()):
+        if records[name].settle:
+            advice = "declare a second record, on a source that does not lag"
+            node.report(f'reads "{name}", whose "settle" says that it lags, so it could decide on old rows; {advice}')
+
+
+def _parts(node: Node) -> list[Node]:
+    return [node[step] for step in node.spot.children] if node.spot else []
+
+
+def _refuse_variables(node: Node) -> None:
+    """Else an author who pins `${ACCOUNT}` would send just those characters."""
+    if isinstance(node.value, str) and re.fullmatch(r"\$\{[A-Za-z_]\w*(:-.*)?\}", node.value):
+        node.report(f"environment variables are expanded only in settings; for the text itself, write ='{node.value}'")
+    for part in _parts(node):
+        _refuse_variables(part)
+
+
+def _out_of_scope(compiled: Expression | Value | Template, place: Place) -> str | None:
+    if strangers := sorted(compiled.names & {*EXPECT.variables} - {*place.variables}):
+        name = strangers[0]
+        through = "" if re.search(rf"(?<![\w.]){name}\b", str(compiled.source)) else ", used through a let,"
+        return f'"{name}"{through} is not in scope in {place.name}; there you have {", ".join(place.variables)}'
+    if compiled.records and not place.reads_records:
+        return f"{place.name} cannot read another record; chain them where they are used: a(b(args.id).a_id)"
+    return None

@@ -1,0 +1,91 @@
+"""From the config file to a Policy, or to a list of all that is wrong with it."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from secrets import token_urlsafe
+
+from pydantic import SecretStr
+
+from .database_urls import database_url
+from .environment import Environment
+from .nodes import Node, Sources, refuse_repeats
+from .policy import Policy
+from .record_loading import load_records
+from .settings import AuthSettings, TokenSettings, UpstreamSettings, WebhookSettings
+from .specs import VERSION, ConfigSpec
+from .workflow_loading import load_workflows
+
+_SETTINGS = ConfigSpec.model_fields.keys() - {"version", "records", "workflows"}
+
+
+def load_policy(path: str | Path, *, environ: Mapping[str, str] = os.environ, secrets: bool = True) -> Policy:
+    """Raises Invalid. With `secrets=False`, for commands that connect to nothing, a `${VAR}` may be unset."""
+    sources = Sources()
+    environment = Environment(environ, required=secrets)
+    root = environment.expand(sources.open(Path(path)), _SETTINGS)
+    _stop_if_newer(root["version"])
+    apart = ("upstreams", "auth", "webhooks", "records", "workflows")
+    spec = root.parse(ConfigSpec, apart=apart) or ConfigSpec()
+    upstream_nodes = root["upstreams"].members()
+    records, language = load_records(root["records"], upstream_nodes.keys(), environment)
+    policy = Policy(
+        path=Path(path).absolute(),
+        database=database_url(root["database"], spec.database, backends=("sqlite", "postgresql")),
+        upstreams=_upstreams(upstream_nodes),
+        auth=_auth(root["auth"], root["workflows"].members().keys()) if "auth" in root else None,
+        webhooks=_webhooks(root["webhooks"]),
+        slack=spec.slack,
+        limits=spec.limits,
+        retry=spec.retry,
+        public_url=spec.public_url and spec.public_url.rstrip("/"),
+        allowed_origins=spec.allowed_origins,
+        allowed_hosts=spec.allowed_hosts,
+        records=records,
+        language=language,
+        workflows=load_workflows(root["workflows"], records, tuple(upstream_nodes), has_auth="auth" in root),
+        # Last, when every included file has been read.
+        version=hashlib.sha256("\0".join(document.text for document in sources.documents).encode()).hexdigest()[:12],
+    )
+    sources.raise_problems()
+    return policy
+
+
+def _stop_if_newer(version: Node) -> None:
+    """The rest of a newer file would give only misleading errors."""
+    if isinstance(version.value, int | float) and version.value > VERSION:
+        version.report(f"this stategate reads version {VERSION}, and the file is newer; upgrade stategate")
+        version.sources.raise_problems()
+
+
+def _upstreams(nodes: Mapping[str, Node]) -> dict[str, UpstreamSettings]:
+    return {
+        name: settings.model_copy(update={"cwd": node.folder / os.path.expanduser(settings.cwd)})  # noqa: PTH111
+        for name, node in nodes.items()
+        if (settings := node.parse(UpstreamSettings))
+    }
+
+
+def _auth(node: Node, workflows: Collection[str]) -> AuthSettings:
+    if node.value is not None:
+        node.parse(AuthSettings, apart=["tokens"])
+    if not node["tokens"].value:
+        node.report('has no "tokens", so nobody could call; add one, or remove "auth" to serve this machine only')
+    tokens: list[TokenSettings] = []
+    items = node["tokens"].items()
+    refuse_repeats((item["token"] for item in items), "is the same as the token on line {}; each needs its own")
+    for item in items:
+        for name, place in item["workflows"].one_or_many():
+            place.check_name("workflow", name, workflows)
+        if token := item.parse(TokenSettings):
+            # "${BOT_TOKEN}" itself must never be a token that works.
+            unset = token.token.get_secret_value() in node.sources.unexpanded
+            tokens.append(token.model_copy(update={"token": SecretStr(token_urlsafe())}) if unset else token)
+    return AuthSettings(tokens=tuple(tokens))
+
+
+def _webhooks(node: Node) -> tuple[WebhookSettings, ...]:
+    items = node.items()
+    refuse_repeats((item["name"] for item in items), "the webhook on line {} has this name too; rename one")
+    return tuple(webhook for item in items if (webhook := item.parse(WebhookSettings)))

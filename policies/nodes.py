@@ -1,0 +1,253 @@
+"""A part of a YAML file that knows its place, so that a loader can report a mistake there and carry on."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from ..postconditions.jsontext import Json, JsonObject
+from .documents import Document, Invalid, Problem, read_yaml
+from .results import as_list, as_object
+from .suggestions import alternatives, closest
+from .yaml_text import Spot
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+_A_MAP, _A_LIST = "must be a map of keys to values", "must be a list"
+# pydantic's own words are Python's.
+_WORDING = {
+    "dict_type": _A_MAP,
+    "model_type": _A_MAP,
+    "list_type": _A_LIST,
+    "tuple_type": _A_LIST,
+    "string_type": 'must be text; put it in quotes if it starts with "{" or "[", or holds ": "',
+    "path_type": "must be a path",
+    **dict.fromkeys(("too_short", "string_too_short"), "must not be empty"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "must be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "must be a number"),
+    "string_pattern_mismatch": "holds a character that is not allowed in this kind of name",
+}
+
+
+@dataclass
+class Sources:
+    """The files of one load, and all that is wrong with them."""
+
+    documents: list[Document] = field(default_factory=list[Document])
+    problems: list[Problem] = field(default_factory=list[Problem])
+    # Texts that still hold a `${VAR}`, because it is unset.
+    unexpanded: set[str] = field(default_factory=set[str])
+
+    def open(self, path: Path) -> "Node":
+        """Raises Invalid if nothing of the file can be read."""
+        document, problems = read_yaml(path)
+        self.documents.append(document)
+        self.problems += problems
+        return Node(self, document, (), document.data, document.root)
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            files = list(dict.fromkeys([*(d.file for d in self.documents), *(p.file for p in self.problems)]))
+            raise Invalid(sorted(dict.fromkeys(self.problems), key=lambda p: (files.index(p.file), p.line, p.column)))
+
+
+@dataclass(frozen=True)
+class Node:
+    sources: Sources = field(repr=False)
+    document: Document = field(repr=False)
+    path: tuple[str | int, ...]
+    value: Json = field(repr=False)
+    # None: the file does not have this part.
+    spot: Spot | None = field(repr=False)
+
+    def __getitem__(self, step: str | int) -> "Node":
+        spot = self.spot.children.get(step) if self.spot else None
+        return Node(self.sources, self.document, (*self.path, step), self.value[step] if spot else None, spot)
+
+    def __contains__(self, step: str | int) -> bool:
+        return self.spot is not None and step in self.spot.children
+
+    def has_near(self, key: str) -> bool:
+        """Whether the key is there, if misspelt: that is reported as unknown, and need not be as missing too."""
+        return closest(key, as_object(self.value), cutoff=0.8) is not None
+
+    def at(self, path: Iterable[str | int]) -> "Node":
+        """Skips the steps that the file does not have."""
+        node = self
+        for step in path:
+            node = node[step] if step in node else node
+        return node
+
+    @property
+    def folder(self) -> Path:
+        """What relative paths in this file start from."""
+        return Path(self.document.file).absolute().parent
+
+    @property
+    def text(self) -> str | None:
+        """A scalar as text: 3.10 is "3.10"."""
+        if isinstance(self.value, str):
+            return self.value
+        return self.spot.text if self.spot and self.value is not None else None
+
+    def report(self, message: str, *, at_key: bool = False) -> None:
+        if self.spot and self.spot.broken and not at_key:
+            return
+        steps = self.path[:-1] if at_key else self.path
+        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
+        text = " ".join((f"{where}: {message}" if where else message).splitlines())
+        self.sources.problems.append(self.document.problem(self.path, text, at_key=at_key))
+
+    def check_name(self, kind: str, name: str, known: Collection[str], *, at_key: bool = False) -> bool:
+        if name not in known:
+            self.report(f'unknown {kind} "{name}"; {alternatives(name, known)}', at_key=at_key)
+        return name in known
+
+    def members(self) -> dict[str, "Node"]:
+        """A map's values. A key with nothing after it is an empty map."""
+        if self.value is not None and not isinstance(self.value, dict):
+            self.report(_A_MAP)
+        return {name: self[name] for name in as_object(self.value)}
+
+    def items(self) -> list["Node"]:
+        if self.value is not None and not isinstance(self.value, list):
+            self.report(f'{_A_LIST}; start each item with "- "')
+        return [self[at] for at in range(len(as_list(self.value)))]
+
+    def one_or_many(self) -> list[tuple[str, "Node"]]:
+        """Each name of a list, or the one that is written without brackets."""
+        nodes = self.items() if isinstance(self.value, list) else [self]
+        return [(node.text, node) for node in nodes if node.text]
+
+    def included(self) -> "Node | None":
+        """The root of the file that this node names."""
+        path = Path(self.document.file).parent / str(self.text)
+        try:
+            if path.is_file():
+                return self.sources.open(path)
+            beside = [other.name for other in path.parent.glob("*.y*ml")]
+        except Invalid as invalid:
+            self.sources.problems += invalid.problems
+            return None
+        except OSError:
+            beside = []
+        close = closest(path.name, beside)
+        self.report(
+            f"there is no file {path}; " + (f'did you mean "{close}"?' if close else "paths start at this file")
+        )
+        return None
+
+    def parse(
+        self, model: type[_Model], *, apart: Collection[str] = (), stand_ins: Mapping[str, Json] | None = None
+    ) -> _Model | None:
+        """The model, less any key whose value is wrong, so that the other keys can still be checked.
+
+        The caller reads the keys in `apart` itself. `stand_ins` take the place of required keys that cannot be had.
+        """
+        if not isinstance(self.value, dict):
+            self.report(f"{_A_MAP}, such as {', '.join(_keys(model)[:3])}")
+            return None
+        stand_ins = stand_ins or {}
+        data = {key: deepcopy(value) for key, value in as_object(self.value).items() if key not in apart}
+        data |= {key: stand_ins[key] for key in apart if key in stand_ins}
+        # Once a key is dropped, new errors may only follow from that.
+        whole = True
+        while True:
+            try:
+                return model.model_validate(data, context=self.sources.unexpanded)
+            except ValidationError as failure:
+                errors = failure.errors(include_url=False)
+            if [error for error in errors if self._retype(data, error)]:
+                continue
+            if whole:
+                self._report_all(model, errors)
+            before = dict(data)
+            for key, *_ in (error["loc"] for error in errors if error["loc"]):
+                whole = whole and key not in _keys(model) and closest(str(key), _keys(model)) is None
+                data.pop(str(key), None)
+                data |= {name: value for name, value in stand_ins.items() if name == key}
+            if data == before:
+                return None
+
+    def _retype(self, data: JsonObject, error: ErrorDetails) -> bool:
+        """Where text is wanted, takes `8080` or `true` as it was written."""
+        node = self.at(error["loc"])
+        if error["type"] not in ("string_type", "path_type") or node.text is None or node is self:
+            return False
+        *steps, last = node.path[len(self.path) :]
+        holder: Json = data
+        for step in steps:
+            holder = holder[step]
+        changed = holder[last] != node.text
+        holder[last] = node.text
+        return changed
+
+    def _report_all(self, model: type[BaseModel], errors: list[ErrorDetails]) -> None:
+        reported: set[tuple[str | int, ...]] = set()
+        # A misspelt key is one mistake, not an unknown key and a missing one.
+        for error in errors:
+            if error["type"] == "extra_forbidden":
+                *holder, key = error["loc"]
+                known = _keys(_model_at(model, holder))
+                self.at(error["loc"]).report(_unknown_key(str(key), known), at_key=True)
+                reported.add((*self.at(holder).path, closest(str(key), known) or ""))
+        for error in errors:
+            node = self.at(error["loc"])
+            path = (*node.path, error["loc"][-1]) if error["type"] == "missing" else node.path
+            # An item that is refused leaves its list too short, and each branch of a union has its own complaint.
+            if error["type"] != "extra_forbidden" and not any(other[: len(path)] == path for other in reported):
+                node.report(_wording(error, node), at_key=error["loc"][-1:] == ("[key]",))
+                reported.add(path)
+
+
+def refuse_repeats(nodes: Iterable[Node], message: str) -> None:
+    """Reports each node whose text an earlier one has. `{}` in the message is the line of that one."""
+    lines: dict[str, int] = {}
+    for node in nodes:
+        if node.text in lines:
+            node.report(message.format(lines[node.text]))
+        elif node.text and node.spot:
+            lines[node.text] = node.spot.start[0]
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
+    return [info.alias or name for name, info in model.model_fields.items()]
+
+
+def _model_at(model: type[BaseModel], path: Iterable[str | int]) -> type[BaseModel]:
+    for step in path:
+        inside: list[Any] = [info.annotation for name, info in model.model_fields.items() if name == step]
+        for annotation in inside:
+            if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+                model = annotation
+                break
+            inside.extend(get_args(annotation))
+    return model
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    # What follows may be a secret.
+    if name := re.match(r"[^:= ]*(?=[:= ])", key):
+        return f'unknown key; put a colon and then a space after "{name[0]}", and quote a value that holds a comma'
+    return f'unknown key "{key}"; {alternatives(key, known)}'
+
+
+def _wording(error: ErrorDetails, node: Node) -> str:
+    """Never quotes the value, which may be a secret."""
+    kind, context = error["type"], error.get("ctx", {})
+    if kind == "missing":
+        return f'"{error["loc"][-1]}" is missing'
+    if node.value is None and node.spot:
+        return 'has no value; give it one, or remove the key (a "#" starts a comment, unless it is in quotes)'
+    if kind == "literal_error":
+        close = closest(node.text or "", re.findall(r"'([^']*)'", context["expected"]))
+        return "must be " + context["expected"].replace("'", "") + (f'; did you mean "{close}"?' if close else "")
+    if kind == "value_error":
+        return str(context["error"])
+    return _WORDING.get(kind) or error["msg"].replace("Input should", "must")

@@ -1,0 +1,85 @@
+"""The config's `records`."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from ..postconditions.language import Language
+from ..postconditions.records import RecordShape
+from .compiling import RECORD_ARGUMENTS, RECORD_VALUE, Compiler
+from .database_urls import database_url
+from .environment import Environment
+from .nodes import Node
+from .policy import HttpSource, Record, SqlSource, ToolSource
+from .specs import RecordSpec
+
+_KEYS_OF_SOURCE = {
+    "tool": ("upstream", "arguments", "value"),
+    "sql": ("database", "timeout"),
+    "http": ("headers", "value", "timeout"),
+}
+_SETTINGS = ("database", "http", "headers", "timeout", "settle")
+
+
+def load_records(
+    node: Node, upstreams: Collection[str], environment: Environment
+) -> tuple[Mapping[str, Record], Language]:
+    nodes = {name: environment.expand(member, _SETTINGS) for name, member in node.members().items()}
+    # A record with mistakes is still known, or each use of it would be reported too.
+    specs = {name: member.parse(RecordSpec) or RecordSpec() for name, member in nodes.items()}
+    shapes = {name: _shape(spec) for name, spec in specs.items() if _is_usable(name, nodes[name])}
+    language = Language(shapes)
+    compiler = Compiler(language)
+    sources = {name: _source(nodes[name], spec, upstreams, compiler) for name, spec in specs.items()}
+    return {name: Record(name, shape, sources[name], specs[name].settle) for name, shape in shapes.items()}, language
+
+
+def _is_usable(name: str, node: Node) -> bool:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        node.report(f'"{name}" cannot be called in an expression; use letters, digits and "_"', at_key=True)
+        return False
+    return True
+
+
+def _shape(spec: RecordSpec) -> RecordShape:
+    return RecordShape(
+        types=spec.types,
+        ignore=spec.ignore,
+        many=spec.many,
+        table=spec.table,
+        key_field=spec.key_field,
+        key_pattern=spec.key_pattern,
+    )
+
+
+def _source(
+    node: Node, spec: RecordSpec, upstreams: Collection[str], compiler: Compiler
+) -> ToolSource | SqlSource | HttpSource | None:
+    _check_keys(node)
+    value = compiler.value(node["value"], RECORD_VALUE) if spec.value is not None else None
+    if spec.value is not None and not isinstance(spec.value, dict | list) and not str(spec.value).startswith("="):
+        node["value"].report('is plain text, the same for every key; start it with "=", as in =result.item')
+    if spec.upstream:
+        node["upstream"].check_name("upstream", spec.upstream, upstreams)
+    if isinstance(spec.arguments, str) and not spec.arguments.startswith("="):
+        node["arguments"].report("must be a map, such as {id: =key}, or one expression that gives a map")
+    arguments = compiler.value(node["arguments"], RECORD_ARGUMENTS) if spec.arguments else compiler.language.value({})
+    if spec.tool and arguments:
+        return ToolSource(spec.tool, spec.upstream, arguments, value)
+    if spec.sql and spec.database:
+        return SqlSource(spec.sql, database_url(node["database"], spec.database), spec.timeout)
+    if spec.http:
+        return HttpSource(spec.http, spec.headers, value, spec.timeout)
+    return None
+
+
+def _check_keys(node: Node) -> None:
+    sources = [source for source in _KEYS_OF_SOURCE if node[source].value is not None]
+    if len(sources) > 1:
+        node[sources[1]].report(f'a record has one source; keep "{sources[0]}" or "{sources[1]}"', at_key=True)
+        return
+    if sources == ["sql"] and node["database"].value is None:
+        node.report('needs a "database" to run its "sql" on')
+    for key in {key for keys in _KEYS_OF_SOURCE.values() for key in keys if key in node}:
+        owners = [source for source, keys in _KEYS_OF_SOURCE.items() if key in keys]
+        if not set(owners) & set(sources):
+            node[key].report(f'"{key}" goes only with ' + " or ".join(f'"{owner}"' for owner in owners), at_key=True)

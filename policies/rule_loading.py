@@ -1,0 +1,116 @@
+"""A workflow's `rules`."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from ..postconditions.jsontext import dump_bytes
+from ..postconditions.language import Expression, Language
+from .compiling import RULE, Compiler, refuse_lagging
+from .nodes import Node, refuse_repeats
+from .policy import IRREVERSIBLE_RULE, Record, Rule, Tool
+from .specs import RuleSpec
+from .suggestions import closest
+
+_HOLD_ONLY = ("approvers", "quorum", "expires", "stale_on")
+
+
+def load_rules(
+    node: Node, language: Language, records: Mapping[str, Record], tools: Mapping[str, Tool] | None
+) -> tuple[Rule, ...]:
+    """`tools` is None where any name may be a tool."""
+    items = node.items()
+    refuse_repeats((item["name"] for item in items), "the rule on line {} has this name too; rename one")
+    for item in items:
+        if tools is not None:
+            _check_tools(item["tools"], tools)
+    return tuple(rule for item in items if (rule := _rule(item, language, records)))
+
+
+def _check_tools(node: Node, tools: Mapping[str, Tool]) -> None:
+    for name, place in node.one_or_many():
+        renamed = [tool.name for tool in tools.values() if tool.upstream_name == name]
+        if renamed and name not in tools:
+            place.report(f'"{name}" is renamed, and rules go by the name that the agent sees: "{renamed[0]}"')
+        else:
+            place.check_name("tool", name, tools)
+
+
+def _rule(node: Node, language: Language, records: Mapping[str, Record]) -> Rule | None:
+    spec = node.parse(RuleSpec, apart=["stale_on"], stand_ins={"name": "?", "then": "hold"})
+    if spec is None:
+        return None
+    if spec.name == IRREVERSIBLE_RULE:
+        node["name"].report("is the name of the built-in rule that holds irreversible tools; choose another")
+    for key in _HOLD_ONLY:
+        if key in node and spec.then != "hold":
+            node[key].report(f'"{key}" goes only with "then: hold", and this rule says {spec.then}', at_key=True)
+    compiler = Compiler(language)
+    when = compiler.expression(node["when"], RULE) if "when" in node else language.expression(spec.when)
+    message = compiler.template(node["message"], RULE)
+    refuse_lagging(node["when"], when, records)
+    if when is None:
+        return None
+    # With the lets, since a change to one changes what `when` means.
+    meaning = [when.source, _lets_used(when.source, language), sorted(spec.approvers), spec.quorum]
+    return Rule(
+        name=spec.name,
+        when=when,
+        then=spec.then,
+        message=message,
+        tools=spec.tools,
+        approvers=spec.approvers,
+        quorum=spec.quorum,
+        expires=spec.expires,
+        stale_on=_stale_on(node["stale_on"], when, records) if spec.then == "hold" and "stale_on" in node else None,
+        shadow=spec.mode == "shadow",
+        digest=hashlib.sha256(dump_bytes(meaning)).hexdigest()[:12],
+    )
+
+
+def _lets_used(source: str, language: Language) -> dict[str, str]:
+    used: dict[str, str] = {}
+    sources = [source]
+    for text in sources:
+        for name in re.findall(r"(?<![\w.])\w+", text):
+            if name in language.lets and name not in used:
+                used[name] = language.lets[name]
+                sources.append(used[name])
+    return used
+
+
+def _stale_on(node: Node, when: Expression, records: Mapping[str, Record]) -> dict[str, tuple[str, ...]]:
+    """For each record that the rule reads, the fields that count. A bare field counts in all of them."""
+    fields: dict[str, tuple[str, ...]] = dict.fromkeys(sorted(when.records), ())
+
+    def add(place: Node, record: str, field: str, *, at_key: bool = False) -> None:
+        if record in fields:
+            fields[record] += (field,)
+        elif place.check_name("record", record, records, at_key=at_key):
+            place.report(f'the rule\'s "when" reads no {record}, so no change to one can make it stale', at_key=at_key)
+
+    if isinstance(node.value, dict):
+        for record, member in node.members().items():
+            for field in _fields(member):
+                add(member, record, field.text or "", at_key=True)
+        return fields
+    for place in _fields(node):
+        record, dot, field = (place.text or "").partition(".")
+        if dot and record in records:
+            add(place, record, field)
+        elif dot and (close := closest(record, fields, cutoff=0.8)):
+            place.report(f'unknown record "{record}"; did you mean "{close}"? If it is a field, write {close}.{record}')
+        elif not fields:
+            place.report('the rule\'s "when" reads no record, so nothing can make it stale')
+        else:
+            for name in fields:
+                add(place, name, place.text or "")
+    return fields
+
+
+def _fields(node: Node) -> list[Node]:
+    places = node.items() if isinstance(node.value, list) else [node]
+    for place in places:
+        if not place.text:
+            place.report("must be a field's name, such as total or booking.total")
+    return [place for place in places if place.text]

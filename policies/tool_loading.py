@@ -1,0 +1,123 @@
+"""A workflow's `tools`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from ..postconditions.language import Language, Value
+from .assertion_loading import load_assertion
+from .compiling import AFTER_CALL, BEFORE_CALL, EXPECT, Compiler, Place, refuse_lagging
+from .nodes import Node
+from .policy import OWN_TOOLS, Case, Effect, Record, Tool
+from .specs import CaseSpec, ToolSpec, WrittenEffect
+
+_CHANGES = ("touches", "creates", "expect")
+
+
+@dataclass(frozen=True)
+class ToolLoader:
+    language: Language
+    records: Mapping[str, Record]
+    upstreams: Collection[str]
+
+    def load(self, node: Node) -> dict[str, Tool]:
+        """By the name that the agent sees."""
+        tools: dict[str, Tool] = {}
+        for upstream_name, member in node.members().items():
+            tool = self._tool(upstream_name, member)
+            named = member.at(["as"])
+            if tool.name in OWN_TOOLS:
+                advice = 'give yours another name with "as"'
+                named.report(f'"{tool.name}" is a tool of stategate\'s own; {advice}', at_key=True)
+            elif tool.name in tools:
+                named.report(f'the agent would see two tools named "{tool.name}"; rename one with "as"', at_key=True)
+            tools[tool.name] = tool
+        return tools
+
+    def _tool(self, name: str, node: Node) -> Tool:
+        if not isinstance(node.value, dict):
+            node.check_name("effect", node.text or "", get_args(WrittenEffect))
+            return Tool(name, name, (Case(node.value),))
+        spec = node.parse(ToolSpec, apart=("expect", "cases")) or ToolSpec()
+        compiler = Compiler(self.language)
+        if spec.upstream:
+            node["upstream"].check_name("upstream", spec.upstream, self.upstreams)
+        if spec.idempotency_key in spec.pin:
+            node["idempotency_key"].report(f'"{spec.idempotency_key}" is pinned too; only one of them can set it')
+        pins = {argument: _pin(node["pin"][argument], compiler) for argument in spec.pin}
+        cases = self._cases(node, spec, compiler) if "cases" in node else (self._case(node, spec.effect, compiler),)
+        return Tool(
+            name=spec.rename or name,
+            upstream_name=name,
+            cases=cases,
+            upstream=spec.upstream,
+            description=spec.description,
+            pin={argument: value for argument, value in pins.items() if value},
+            idempotent=spec.idempotent,
+            repeatable=spec.repeatable,
+            idempotency_key=spec.idempotency_key,
+            timeout=spec.timeout,
+            errors=spec.errors,
+            retry=spec.retry,
+            uses_calls="calls" in compiler.names,
+        )
+
+    def _cases(self, node: Node, tool: ToolSpec, compiler: Compiler) -> tuple[Case, ...]:
+        for key in _CHANGES:
+            if key in node:
+                node[key].report(f'a tool with "cases" has "{key}" in each case that needs it', at_key=True)
+        if not node["cases"].value:
+            node["cases"].report("is empty, so every call would be denied; add a case, or remove the tool")
+        cases: list[Case] = []
+        items = node["cases"].items()
+        for item in items:
+            spec = item.parse(CaseSpec, apart=["expect"])
+            if spec is None:
+                continue
+            if item["when"].value is None and item is not items[-1]:
+                item.report('has no "when", so the cases after it are never reached; move it to the end')
+            when = compiler.expression(item["when"], BEFORE_CALL)
+            refuse_lagging(item["when"], when, self.records)
+            case = self._case(item, spec.effect or tool.effect, compiler)
+            cases.append(replace(case, when=when))
+        return tuple(cases)
+
+    def _case(self, node: Node, effect: Effect | None, compiler: Compiler) -> Case:
+        if effect is None and not node.has_near("effect"):
+            node.report('"effect" is missing; it is read, write or irreversible')
+        for key in _CHANGES:
+            if effect == "read" and node[key].value:
+                node[key].report(f'a read changes nothing, so it has no "{key}"; is it a write?', at_key=True)
+        touches = self._keys(node["touches"], compiler, BEFORE_CALL)
+        creates = self._keys(node["creates"], compiler, AFTER_CALL)
+        items = node["expect"].items()
+        expects = [load_assertion(item, compiler, EXPECT, AFTER_CALL) for item in items]
+        keyed = [(item["record"].text or "", key) for item, (_, key) in zip(items, expects, strict=True) if key]
+        named = {*node["touches"].members(), *node["creates"].members(), *(record for record, _ in keyed)}
+        for item, (assertion, key) in zip(items, expects, strict=True):
+            record = item["record"].text
+            if assertion and record and not key and record not in named and named <= self.records.keys():
+                item.report(f'would never be checked, as this call names no {record}; add a "key", or "touches"')
+        return Case(
+            effect=effect or "write",
+            touches=touches,
+            creates=creates,
+            expect=tuple(assertion for assertion, _ in expects if assertion),
+            expected_rows=tuple((record, key) for record, key in keyed if "result" not in key.names),
+        )
+
+    def _keys(self, node: Node, compiler: Compiler, place: Place) -> dict[str, Value]:
+        keys: dict[str, Value] = {}
+        for record, member in node.members().items():
+            member.check_name("record", record, self.records, at_key=True)
+            if member.value is None:
+                member.report("needs the row's key, such as =args.id")
+            elif key := compiler.value(member, place):
+                keys[record] = key
+        return keys
+
+
+def _pin(node: Node, compiler: Compiler) -> Value | None:
+    if node.value is None:
+        node.report("needs a value, such as =context.customer_id; to most servers null is no limit at all")
+    return compiler.value(node, BEFORE_CALL)

@@ -1,0 +1,86 @@
+"""The config's `workflows`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..postconditions.language import Language
+from .assertion_loading import load_postconditions
+from .compiling import Compiler
+from .nodes import Node
+from .policy import Record, Rule, Workflow
+from .rule_loading import load_rules
+from .specs import Include, WorkflowSpec
+from .tool_loading import ToolLoader
+
+
+def load_workflows(
+    node: Node, records: Mapping[str, Record], upstreams: tuple[str, ...], *, has_auth: bool
+) -> dict[str, Workflow]:
+    workflows: dict[str, Workflow] = {}
+    for name, member in node.members().items():
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            member.report(f'"{name}" cannot be part of a URL; use letters, digits, "_", "." and "-"', at_key=True)
+        body = (member["include"].included() if member.parse(Include) else None) if "include" in member else member
+        if body and (workflow := _workflow(name, body, records, upstreams, has_auth)):
+            workflows[name] = workflow
+    return workflows
+
+
+def _workflow(
+    name: str, node: Node, records: Mapping[str, Record], upstreams: tuple[str, ...], has_auth: bool
+) -> Workflow | None:
+    spec = node.parse(WorkflowSpec, apart=("tools", "let", "rules", "postconditions"), stand_ins={"tools": "all"})
+    if spec is None:
+        return None
+    for upstream, place in node["upstreams"].one_or_many():
+        place.check_name("upstream", upstream, upstreams)
+    if spec.upstreams is not None and set(spec.upstreams) <= set(upstreams):
+        upstreams = tuple(dict.fromkeys(spec.upstreams))
+    language = _language(node["let"], records)
+    lists_tools = isinstance(node["tools"].value, dict)
+    if not lists_tools and node["tools"].value != "all" and ("tools" in node or not node.has_near("tools")):
+        node["tools"].report('must be "all", or a map from each tool to its effect, such as {get_booking: read}')
+    tools = ToolLoader(language, records, upstreams).load(node["tools"]) if lists_tools else {}
+    rules = load_rules(node["rules"], language, records, tools if lists_tools else None)
+    compiler = Compiler(language)
+    postconditions = load_postconditions(node["postconditions"], compiler)
+    workflow = Workflow(
+        name=name,
+        language=language,
+        run=spec.run or ("named" if has_auth else "optional"),
+        tools=tools,
+        upstreams=upstreams,
+        relays_all=node["tools"].value == "all",
+        shadow=spec.mode == "shadow",
+        resources=spec.resources,
+        prompts=spec.prompts,
+        instructions=spec.instructions,
+        rules=rules,
+        postconditions=tuple(postconditions.assertions),
+        exact=postconditions.exact,
+        ignore=postconditions.ignore,
+        uses_calls="calls" in compiler.names or _use_calls(rules) or any(tool.uses_calls for tool in tools.values()),
+        max_failed_claims=spec.max_failed_claims,
+        idle=spec.idle,
+        hold_wait=spec.hold_wait,
+    )
+    counting = {
+        key: replace(tool, uses_calls=True) for key, tool in tools.items() if _use_calls(workflow.rules_for(key))
+    }
+    return replace(workflow, tools=tools | counting)
+
+
+def _language(node: Node, records: Mapping[str, Record]) -> Language:
+    shapes = {name: record.shape for name, record in records.items()}
+    lets = {name: member.text or "" for name, member in node.members().items()}
+    language = Language(shapes, lets)
+    problems = language.let_problems()
+    for name, message in problems.items():
+        node[name].report(message if lets[name] else "must be an expression; put it in quotes")
+    # A let with a mistake is still known, or each use of it would be reported too.
+    return Language(shapes, lets | dict.fromkeys(problems, "dyn(null)")) if problems else language
+
+
+def _use_calls(rules: Iterable[Rule]) -> bool:
+    return any("calls" in part.names for rule in rules for part in (rule.when, rule.message) if part)
