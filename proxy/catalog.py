@@ -12,12 +12,13 @@ from mcp.shared.inbound import x_mcp_header_map
 
 from ..policies.arguments import ArgumentChecker
 from ..policies.policy import OWN_TOOLS, Policy, Tool, ToolSource, Workflow
+from ..policies.results import as_object
 from ..policies.suggestions import suggestion
 from ..postconditions.jsontext import JsonObject
 from .messages import INVALID_PARAMS, RpcError
 from .own_tools import own_tools
 from .upstreams import Upstream, Upstreams
-from .upstreams.protocol import TOOLS_CHANGED, member_object
+from .upstreams.protocol import TOOLS_CHANGED
 
 log = structlog.get_logger()
 
@@ -187,7 +188,7 @@ class Catalog:
 
     def _list(self, tool: Tool, upstream: Upstream) -> Listed:
         definition = (upstream.tools or {})[tool.upstream_name]
-        checker = ArgumentChecker(member_object(definition, "inputSchema"), tool, self._policy.limits.depth)
+        checker = ArgumentChecker(as_object(definition.get("inputSchema")), tool, self._policy.limits.depth)
         return Listed(tool, upstream, definition, checker)
 
     def _locate(self, tool: str, candidates: list[Upstream], **owner: str) -> Upstream | str:

@@ -6,11 +6,12 @@ from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 
 from ...policies.outcomes import Outcome
+from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..messages import Notify
 from .http_link import HttpLink
 from .link import Background, Link
-from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, member_object
+from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS
 
 _LONGEST_PAUSE = 30.0
 _SUBSCRIBE_SECONDS = 5.0
@@ -29,7 +30,7 @@ class ChangeFeed:
         self._subscribing = asyncio.Lock()
 
     def _offers(self, kind: str, feature: str) -> bool:
-        return bool(member_object(self._capabilities, kind).get(feature))
+        return bool(as_object(self._capabilities.get(kind)).get(feature))
 
     def start(self) -> None:
         link = self._link

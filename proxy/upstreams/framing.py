@@ -1,16 +1,38 @@
 """Cuts a byte stream into lines or server-sent events, holding no more than a set number of bytes."""
 
+import re
 from dataclasses import dataclass
+from typing import Self
 
-_EDGE = 256
+_EDGE = 1024
+# The members of a message that lie outside its params or result: at its start, or at its end.
+_SCALAR = rb'"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"'
+_ID = rb'"id"\s*:\s*(?:(-?\d{1,19})|"([^"\\]*)")'
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%b\s*,\s*)*%b\s*," % (_SCALAR, _ID))
+_ID_LAST = re.compile(rb"%b\s*(?:,\s*%b\s*)*\}\s*$" % (_ID, _SCALAR))
+_METHOD_FIRST = re.compile(rb'[^{]*\{[^{]*"method"')
 
 
 @dataclass(slots=True)
-class Oversized:
-    """The two ends of a line that was too long to keep."""
+class Unparsed:
+    """The two ends of a line that is too long to keep, or is not JSON."""
 
     head: bytes
     tail: bytes
+
+    @classmethod
+    def of(cls, line: bytes | bytearray) -> Self:
+        return cls(bytes(line[:_EDGE]), bytes(line[-_EDGE:]))
+
+    def message_id(self) -> str | int | None:
+        """If it was meant as a JSON-RPC message, the id: then one request can fail at once, and alone."""
+        found = _ID_FIRST.match(self.head) or _ID_LAST.search(self.tail)
+        if not found or not self.head.lstrip().startswith(b"{") or b'"jsonrpc"' not in self.head + self.tail:
+            return None
+        return int(found[1]) if found[1] else found[2].decode(errors="replace")
+
+    def has_method(self) -> bool:
+        return _METHOD_FIRST.match(self.head) is not None
 
 
 class TooLarge(Exception):
@@ -21,13 +43,13 @@ class Lines:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._partial = bytearray()
-        self._oversized: Oversized | None = None
+        self._oversized: Unparsed | None = None
 
     @property
     def overflowing(self) -> bool:
         return self._oversized is not None
 
-    def feed(self, chunk: bytes) -> list[bytes | Oversized]:
+    def feed(self, chunk: bytes) -> list[bytes | Unparsed]:
         *ended, rest = chunk.split(b"\n")
         lines = [self._end(piece) for piece in ended]
         if rest:
@@ -40,10 +62,10 @@ class Lines:
             return
         self._partial += piece
         if len(self._partial) > self._limit:
-            self._oversized = Oversized(bytes(self._partial[:_EDGE]), bytes(self._partial[-_EDGE:]))
+            self._oversized = Unparsed.of(self._partial)
             self._partial.clear()
 
-    def _end(self, piece: bytes) -> bytes | Oversized:
+    def _end(self, piece: bytes) -> bytes | Unparsed:
         if not self._partial and self._oversized is None and len(piece) <= self._limit:
             return piece
         self._keep(piece)
@@ -83,7 +105,7 @@ class Events:
         self._after_return = chunk.endswith(b"\r")
         events: list[bytes] = []
         for line in self._lines.feed(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
-            if isinstance(line, Oversized):
+            if isinstance(line, Unparsed):
                 raise TooLarge
             if self._at_start:
                 line, self._at_start = line.removeprefix(b"\xef\xbb\xbf"), False

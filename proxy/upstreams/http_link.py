@@ -14,11 +14,12 @@ from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
 from yarl import URL
 
 from ...policies.outcomes import Outcome
+from ...policies.results import as_object
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ..messages import Notify
 from .framing import Events, TooLarge
 from .link import Background, Link, answers, outcome_of
-from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object, member_object
+from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object
 from .redaction import Redactor
 
 MAX_CONNECTIONS = 100
@@ -152,7 +153,7 @@ class HttpLink(Link):
             while len(body) < _ERROR_BODY_BYTES and (chunk := await response.content.readany()):
                 body += chunk
         reply = next(iter(_messages(body)), None) or {}
-        error = member_object(reply, "error")
+        error = as_object(reply.get("error"))
         detail = self._redactor.excerpt(body)
         if self.established and self._disowned(status, error, answers(reply, request_id), detail):
             self.broken.set()

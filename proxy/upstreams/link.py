@@ -10,6 +10,7 @@ import structlog
 from mcp_types import METHOD_NOT_FOUND
 
 from ...policies.outcomes import Outcome
+from ...policies.results import as_object
 from ...postconditions.jsontext import Json, JsonObject
 from ..messages import Notify
 from .protocol import (
@@ -19,7 +20,6 @@ from .protocol import (
     PROGRESS,
     SUBSCRIPTION_ID,
     is_object,
-    member_object,
     notification,
     stamp,
 )
@@ -117,7 +117,7 @@ class Link(ABC):
             return await self._exchange(request, timeout, notify, headers)
 
         # Callers choose their tokens, so two may choose the same. The request's id is unique.
-        if (token := member_object(params, "_meta").get("progressToken")) is not None:
+        if (token := as_object(params.get("_meta")).get("progressToken")) is not None:
             params["_meta"]["progressToken"] = request_id
             notify = notify and _under_token(notify, token)
         if notify is not None:
@@ -139,7 +139,7 @@ class Link(ABC):
 
     def _receive(self, message: JsonObject, notify: Notify | None) -> None:
         """Handle a message that is no reply. `notify` belongs to the request that it came with, if one is known."""
-        method, params = message.get("method"), member_object(message, "params")
+        method, params = message.get("method"), as_object(message.get("params"))
         if not isinstance(method, str):
             return
         if "id" in message:
@@ -149,7 +149,7 @@ class Link(ABC):
             listener = self._listener(params.get("progressToken")) if self.shared else notify
         elif method == LOG_MESSAGE:
             listener = notify
-        elif (subscription := member_object(params, "_meta").get(SUBSCRIPTION_ID)) is not None:
+        elif (subscription := as_object(params.get("_meta")).get(SUBSCRIPTION_ID)) is not None:
             listener = self._listener(subscription) if self.shared else notify
         else:
             listener = self._on_notification

@@ -42,12 +42,6 @@ def is_array(value: Json) -> TypeGuard[list[Json]]:
     return isinstance(value, list)
 
 
-def member_object(parent: JsonObject, key: str) -> JsonObject:
-    """The object under `key`, or an empty one: peers send null, and worse."""
-    value = parent.get(key)
-    return value if is_object(value) else {}
-
-
 def notification(method: str, params: JsonObject) -> JsonObject:
     return {"jsonrpc": "2.0", "method": method, "params": params}
 

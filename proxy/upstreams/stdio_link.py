@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shutil
 import signal
 import sys
@@ -19,7 +18,7 @@ from ...policies.outcomes import Outcome
 from ...policies.settings import UpstreamSettings
 from ...postconditions.jsontext import JsonObject, dump_bytes, loads
 from ..messages import Notify
-from .framing import Lines, Oversized
+from .framing import Lines, Unparsed
 from .link import Background, Link, outcome_of, own_id
 from .protocol import is_object
 from .redaction import Redactor
@@ -32,10 +31,6 @@ _STDERR_LINE_BYTES = 16 * 1024
 _EXIT_SECONDS = 5
 # A request that we gave up on may still be running, and logging.
 _ABANDONED_SECONDS = 60
-
-# Where servers put the id of a reply: it is all that we can learn from a line that we cannot parse.
-_ID_FIRST = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*"?(\d{1,19})"?\s*,(?!\s*"method")')
-_ID_LAST = re.compile(rb'"id"\s*:\s*"?(\d{1,19})"?\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
 
 
 def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
@@ -143,13 +138,13 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             for line in self._errors.feed(data):
-                if text := self._redactor.excerpt(line.head if isinstance(line, Oversized) else line):
+                if text := self._redactor.excerpt(line.head if isinstance(line, Unparsed) else line):
                     log.info("upstream stderr", upstream=self.name, line=text)
             return
         for line in self._output.feed(data):
-            if isinstance(line, Oversized):
+            if isinstance(line, Unparsed):
                 too_large = Outcome(failure="too_large", detail=f"the reply passed {self._limit} bytes")
-                self._skip(line.head, line.tail, too_large)
+                self._skip(line, too_large)
             elif line and not line.isspace():
                 self._take(line)
 
@@ -159,18 +154,18 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         except ValueError:
             message = None
         if not is_object(message) or not ("jsonrpc" in message or "result" in message):
-            self._skip(line[:256], line[-256:], Outcome(failure="malformed", detail="the reply was not valid JSON"))
+            self._skip(Unparsed.of(line), Outcome(failure="malformed", detail="the reply was not valid JSON"))
         elif "method" in message:
             self._receive(message, self._only_caller())
         else:
             self._settle(own_id(message.get("id")), outcome_of(message))
 
-    def _skip(self, head: bytes, tail: bytes, outcome: Outcome) -> None:
-        found = _ID_FIRST.match(head) or _ID_LAST.search(tail)
-        if found and head.lstrip().startswith(b"{") and b'"jsonrpc"' in head + tail:
-            self._settle(int(found[1]), outcome)
+    def _skip(self, line: Unparsed, outcome: Outcome) -> None:
+        if (request_id := own_id(line.message_id())) in self._pending and not line.has_method():
+            self._settle(request_id, outcome)
         else:
-            log.warning("skipped a line of upstream output", upstream=self.name, line=self._redactor.excerpt(head))
+            excerpt = self._redactor.excerpt(line.head)
+            log.warning("skipped a line of upstream output", upstream=self.name, line=excerpt)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:

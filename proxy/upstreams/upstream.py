@@ -11,7 +11,7 @@ from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_m
 
 from ...policies.classify import classify
 from ...policies.outcomes import Outcome
-from ...policies.results import result_text
+from ...policies.results import as_object, result_text
 from ...policies.settings import Limits, UpstreamSettings
 from ...postconditions.jsontext import JsonObject
 from ..messages import Notify
@@ -19,7 +19,7 @@ from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
 from .http_link import HttpLink, Pool
 from .link import Background, Link
-from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED, member_object
+from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
 from .redaction import Redactor
 from .stdio_link import StdioLink
 
@@ -65,6 +65,11 @@ class Upstream:
     def connected(self) -> bool:
         return self._link is not None and not self._link.broken.is_set()
 
+    @property
+    def starting(self) -> bool:
+        """Whether its first attempt to connect has yet to end."""
+        return self.tools is None and self.problem is None
+
     async def connect(self, wait: float) -> bool:
         """Wait for the attempt under way, or start one at once. It goes on when `wait` runs out."""
         if not self.connected and not self._closed:
@@ -105,7 +110,7 @@ class Upstream:
 
     def _param_headers(self, link: Link, params: JsonObject) -> dict[str, str] | None:
         header_map = self._header_maps.get(params.get("name", ""))
-        return mcp_param_headers(header_map, member_object(params, "arguments")) if header_map and link.modern else None
+        return mcp_param_headers(header_map, as_object(params.get("arguments"))) if header_map and link.modern else None
 
     async def watch(self, uris: Collection[str]) -> None:
         """Have updates of these resources reported as changes, until as many calls of `unwatch`."""
@@ -195,7 +200,7 @@ class Upstream:
                 await link.close()
                 return await self._open(probe=False)
             link.established = True
-            self.capabilities = member_object(description, "capabilities")
+            self.capabilities = as_object(description.get("capabilities"))
             instructions = description.get("instructions")
             self.instructions = instructions if isinstance(instructions, str) else None
             tools = await self._read_tools(link, timeout)

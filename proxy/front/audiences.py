@@ -1,0 +1,138 @@
+"""The clients that wait to hear of changes, and what each may hear."""
+
+import asyncio
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+
+from ...policies.policy import Workflow
+from ...policies.results import as_list
+from ...postconditions.jsontext import JsonObject
+from ..messages import Caller, Notify, RpcError
+from ..upstreams import Upstream, Upstreams
+from ..upstreams.protocol import (
+    ACKNOWLEDGED,
+    LIST_CHANGE_FLAGS,
+    RESOURCE_UPDATED,
+    SUBSCRIPTION_ID,
+    TOOLS_CHANGED,
+    is_object,
+)
+from .calls import Call
+from .offers import Offers, may_read, shows
+
+_MAX_STREAMS = 4096
+_MAX_URIS = 256
+
+
+@dataclass(eq=False)
+class _Stream:
+    workflow: Workflow
+    methods: Collection[str]
+    # Each subscribed resource, with the upstreams that watch it for us.
+    uris: Mapping[str, list[Upstream]]
+    notify: Notify
+
+
+def _announces(workflow: Workflow, method: str) -> bool:
+    return method == TOOLS_CHANGED or shows(workflow, method.split("/")[1])
+
+
+def _release(uris: Mapping[str, list[Upstream]]) -> None:
+    for uri, upstreams in uris.items():
+        for upstream in upstreams:
+            upstream.unwatch([uri])
+
+
+class Audiences:
+    def __init__(self, upstreams: Upstreams, offers: Offers) -> None:
+        self._offers = offers
+        self._streams: set[_Stream] = set()
+        self._ended = asyncio.Event()
+        # With no sessions, a legacy subscription belongs to all the streams of one caller.
+        self._legacy_uris: dict[Hashable, dict[str, list[Upstream]]] = {}
+        upstreams.on_change(self._changed)
+
+    def end_streams(self) -> None:
+        self._ended.set()
+
+    async def listen(self, call: Call) -> JsonObject:
+        """`subscriptions/listen`: returns only when the proxy stops."""
+        wanted, notify, workflow = call.params.get("notifications"), call.notify, call.caller.workflow
+        if not is_object(wanted) or notify is None:
+            raise RpcError(
+                INVALID_PARAMS, 'subscriptions/listen needs "notifications", and a client that takes a stream'
+            )
+        tag = {SUBSCRIPTION_ID: call.id}
+        methods = [each for each, flag in LIST_CHANGE_FLAGS.items() if wanted.get(flag) and _announces(workflow, each)]
+        honoured: JsonObject = {LIST_CHANGE_FLAGS[each]: True for each in methods}
+        uris: dict[str, list[Upstream]] = {}
+        try:
+            for uri in as_list(wanted.get("resourceSubscriptions")):
+                if isinstance(uri, str) and may_read(workflow, uri):
+                    await self._watch(call, uri, uris)
+            if uris:
+                honoured["resourceSubscriptions"] = list(uris)
+            self._require_room()
+            notify(ACKNOWLEDGED, {"notifications": honoured, "_meta": tag})
+            await self._hold(
+                _Stream(workflow, methods, uris, lambda method, params: notify(method, {**params, "_meta": tag}))
+            )
+        finally:
+            _release(uris)
+        return {"_meta": tag}
+
+    async def follow(self, caller: Caller, notify: Notify) -> None:
+        """A legacy client's standing stream: returns only when the proxy stops."""
+        self._require_room()
+        methods = [each for each in LIST_CHANGE_FLAGS if _announces(caller.workflow, each)]
+        await self._hold(_Stream(caller.workflow, methods, self._uris_of(caller), notify))
+
+    async def subscribe(self, call: Call) -> JsonObject:
+        await self._watch(call, call.text("uri"), self._uris_of(call.caller))
+        return {}
+
+    async def unsubscribe(self, call: Call) -> JsonObject:
+        uri = call.text("uri")
+        _release({uri: self._uris_of(call.caller).pop(uri, [])})
+        return {}
+
+    def _uris_of(self, caller: Caller) -> dict[str, list[Upstream]]:
+        key = (caller.workflow.name, caller.principal.name, caller.run_token)
+        if key not in self._legacy_uris and len(self._legacy_uris) >= 2 * _MAX_STREAMS:
+            heard = {id(stream.uris) for stream in self._streams}
+            for unheard in [each for each, uris in self._legacy_uris.items() if id(uris) not in heard]:
+                _release(self._legacy_uris.pop(unheard))
+        return self._legacy_uris.setdefault(key, {})
+
+    async def _watch(self, call: Call, uri: str, uris: dict[str, list[Upstream]]) -> None:
+        owners = await self._offers.resource_owners(call, uri)
+        if uri in uris:
+            return
+        if len(uris) >= _MAX_URIS:
+            raise RpcError(INVALID_PARAMS, f"At most {_MAX_URIS} resources can be subscribed to")
+        watching = uris[uri] = []
+        for upstream in owners:
+            watching.append(upstream)
+            await upstream.watch([uri])
+
+    def _require_room(self) -> None:
+        if len(self._streams) >= _MAX_STREAMS:
+            raise RpcError(INTERNAL_ERROR, "Too many notification streams are open")
+
+    async def _hold(self, stream: _Stream) -> None:
+        self._streams.add(stream)
+        try:
+            await self._ended.wait()
+        finally:
+            self._streams.discard(stream)
+
+    def _changed(self, upstream: Upstream, method: str, params: JsonObject) -> None:
+        uri = params.get("uri")
+        for stream in self._streams:
+            if method == RESOURCE_UPDATED:
+                if isinstance(uri, str) and upstream in stream.uris.get(uri, ()):
+                    stream.notify(method, {"uri": uri})
+            elif method in stream.methods and upstream.name in stream.workflow.upstreams:
+                stream.notify(method, {})

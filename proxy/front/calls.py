@@ -1,0 +1,37 @@
+"""A client's request, with all that its transport knows about it."""
+
+from dataclasses import dataclass
+
+from mcp_types import INVALID_PARAMS
+
+from ...postconditions.jsontext import JsonObject
+from ..messages import Caller, Notify, RpcError
+from ..upstreams.protocol import MODERN
+from .parsing import RequestId
+
+
+@dataclass(slots=True)
+class Call:
+    caller: Caller
+    id: RequestId
+    method: str
+    params: JsonObject
+    version: str
+    # None for a legacy client, whose capabilities we cannot serve.
+    capabilities: JsonObject | None
+    # None when the client takes no stream.
+    notify: Notify | None
+    run: str | None
+    transport: str
+    trace_headers: dict[str, str] | None = None
+
+    @property
+    def modern(self) -> bool:
+        return self.version == MODERN
+
+    def text(self, key: str) -> str:
+        """Raises RpcError."""
+        value = self.params.get(key)
+        if not isinstance(value, str):
+            raise RpcError(INVALID_PARAMS, f'{self.method} needs "{key}", a string')
+        return value

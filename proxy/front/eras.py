@@ -1,0 +1,72 @@
+"""Shapes a result for the caller's era. Whatever that era can carry is left as it came."""
+
+from mcp_types import SERVER_INFO_META_KEY
+
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject, dumps
+from ..upstreams.protocol import IDENTITY, is_object
+
+_CACHEABLE = frozenset(
+    ("server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read")
+)
+NEEDS_MODERN_CLIENT = (
+    "The server needs more input before it can finish, and asks for it in a way that only clients of "
+    "MCP 2026-07-28 can answer. Trying again will not help; tell the user."
+)
+
+
+def needs_input(result: JsonObject) -> bool:
+    return result.get("resultType") == "input_required"
+
+
+def for_modern(method: str, result: JsonObject) -> JsonObject:
+    shaped = {**result, "_meta": {**as_object(result.get("_meta")), SERVER_INFO_META_KEY: IDENTITY}}
+    if shaped.get("resultType") is None:
+        shaped["resultType"] = "complete"
+    if shaped["resultType"] == "complete":
+        if method == "tools/call":
+            shaped.setdefault("content", [])
+        elif method in _CACHEABLE:
+            shaped.setdefault("ttlMs", 0)
+            # What we return depends on the workflow and on who may use it, so no shared cache may keep it.
+            shaped["cacheScope"] = "private"
+    return shaped
+
+
+def for_legacy(method: str, result: JsonObject) -> JsonObject:
+    shaped = dict(result)
+    shaped.pop("resultType", None)
+    meta = as_object(shaped.pop("_meta", None))
+    if SERVER_INFO_META_KEY in meta:
+        meta = {key: value for key, value in meta.items() if key != SERVER_INFO_META_KEY}
+    if meta:
+        shaped["_meta"] = meta
+    if method == "tools/call":
+        return _legacy_tool_result(shaped, needs_input(result))
+    if method in _CACHEABLE:
+        shaped.pop("ttlMs", None)
+        shaped.pop("cacheScope", None)
+    if method == "tools/list":
+        shaped["tools"] = [_legacy_tool(tool) for tool in shaped["tools"]]
+    return shaped
+
+
+def _legacy_tool_result(result: JsonObject, unfinished: bool) -> JsonObject:
+    if unfinished:
+        content = [{"type": "text", "text": NEEDS_MODERN_CLIENT}]
+        return {"content": content, "isError": True, "_meta": result.get("_meta", {})}
+    result.setdefault("content", [])
+    if "structuredContent" in result and not is_object(value := result["structuredContent"]):
+        if value is None:
+            del result["structuredContent"]
+        else:
+            result["structuredContent"] = {"result": value}
+            result["content"] = result["content"] or [{"type": "text", "text": dumps(value)}]
+    return result
+
+
+def _legacy_tool(tool: JsonObject) -> JsonObject:
+    """Legacy clients refuse a whole list for one output schema that is not of an object."""
+    if "outputSchema" not in tool or as_object(tool["outputSchema"]).get("type") == "object":
+        return tool
+    return {key: value for key, value in tool.items() if key != "outputSchema"}

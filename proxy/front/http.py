@@ -1,0 +1,240 @@
+"""Streamable HTTP for both eras, with no sessions: any replica can answer any request."""
+
+from collections.abc import Iterable
+from urllib.parse import parse_qs
+
+from mcp.shared.inbound import validate_mcp_param_headers
+from mcp_types import (
+    HEADER_MISMATCH,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+)
+from starlette.types import Receive, Scope, Send
+
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject
+from ..gate import Gate
+from ..messages import AccessDenied, Caller, RpcError
+from ..upstreams.protocol import LEGACY, MODERN
+from .calls import Call
+from .methods import Methods
+from .origins import Origins
+from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse
+from .replies import Header, Reply
+
+_VERSION_HEADER = "mcp-protocol-version"
+# The last version whose clients sent no such header.
+_ASSUMED_VERSION = "2025-03-26"
+_TRACE_HEADERS = ("traceparent", "tracestate", "baggage")
+_SINGLE_HEADERS = ("mcp-", "authorization", "origin", "host", "stategate-run", "content-type")
+_MODERN_STATUS = {
+    HEADER_MISMATCH: 400,
+    MISSING_REQUIRED_CLIENT_CAPABILITY: 400,
+    UNSUPPORTED_PROTOCOL_VERSION: 400,
+    METHOD_NOT_FOUND: 404,
+}
+_STATUS_HEADERS: dict[int, list[Header]] = {
+    401: [(b"www-authenticate", b'Bearer realm="stategate"')],
+    405: [(b"allow", b"GET, POST")],
+    503: [(b"retry-after", b"1")],
+}
+# For the access log: nobody receives it.
+_CLIENT_LEFT = 499
+
+
+class McpEndpoint:
+    """A bare ASGI app for `/mcp/{workflow}`. `loopback` says that the server listens on no other address."""
+
+    def __init__(self, gate: Gate, *, loopback: bool) -> None:
+        self._gate = gate
+        self._limits = gate.policy.limits
+        self._origins = Origins(gate.policy, loopback=loopback)
+        self._methods = Methods(gate)
+
+    def end_streams(self) -> None:
+        """Call this as shutdown begins: a server waits for open responses, and these never end by themselves."""
+        self._methods.audiences.end_streams()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+        reply = Reply(receive, send)
+        try:
+            headers = _headers(scope["headers"])
+            self._check_origin(headers, reply)
+            if scope["method"] == "OPTIONS":
+                await reply.finish(200, headers=_preflight(headers))
+                return
+            workflow = scope["path"].rpartition("/mcp/")[2].rstrip("/")
+            caller = await self._gate.admit(workflow, _bearer(headers))
+            accept = headers.get("accept", "*/*").lower()
+            reply.can_stream = "text/event-stream" in accept or "*/*" in accept
+            if scope["method"] == "POST":
+                _check_media_types(headers, accept)
+                body = await self._body(headers, receive)
+                await self._post(caller, body, headers, _run_name(scope, headers), reply)
+            elif scope["method"] == "GET" and "text/event-stream" in accept and headers.get(_VERSION_HEADER) in LEGACY:
+                await self._standing_stream(caller, reply)
+            else:
+                raise AccessDenied(405, "This is an MCP endpoint (Streamable HTTP): POST a JSON-RPC request to it")
+        except AccessDenied as denial:
+            await _deny(reply, None, denial)
+        except BadMessage as fault:
+            await reply.finish(400, error_reply(fault.request_id, fault))
+
+    def _check_origin(self, headers: dict[str, str], reply: Reply) -> None:
+        if not self._origins.accepts_host(headers.get("host", "")):
+            raise AccessDenied(421, "This Host is not allowed; an operator can list it under allowed_hosts")
+        if (origin := headers.get("origin")) is None:
+            return
+        if not self._origins.accepts_origin(origin):
+            raise AccessDenied(403, "This Origin is not allowed; an operator can list it under allowed_origins")
+        if self._origins.shares_with(origin):
+            reply.headers += [
+                (b"access-control-allow-origin", origin.encode("latin-1")),
+                (b"access-control-expose-headers", b"WWW-Authenticate"),
+                (b"vary", b"Origin"),
+            ]
+
+    async def _body(self, headers: dict[str, str], receive: Receive) -> bytes:
+        limit = self._limits.request_bytes
+        declared = headers.get("content-length", "")
+        if not (declared.isdecimal() and int(declared) > limit):
+            chunks: list[bytes] = []
+            size = 0
+            while size <= limit:
+                event = await receive()
+                if event["type"] == "http.disconnect":
+                    raise AccessDenied(_CLIENT_LEFT, "The request was cut short")
+                chunks.append(event.get("body", b""))
+                size += len(chunks[-1])
+                if size <= limit and not event.get("more_body"):
+                    return b"".join(chunks)
+        raise AccessDenied(413, f"The request is larger than the limit of {limit} bytes")
+
+    async def _post(self, caller: Caller, body: bytes, headers: dict[str, str], run: str | None, reply: Reply) -> None:
+        version = headers.get(_VERSION_HEADER, _ASSUMED_VERSION)
+        try:
+            message = parse(body, self._limits.depth)
+        except BadMessage as fault:
+            if fault.code != INVALID_PARAMS or fault.request_id is None or version not in LEGACY:
+                raise
+            # A model can cause this, and legacy clients take a 400 for the end of their connection.
+            await reply.finish(200, error_reply(fault.request_id, fault))
+            return
+        if message is None or message.id is None:
+            await _acknowledge(message, version, reply)
+            return
+
+        capabilities = None
+        if message.claims_modern or (version not in LEGACY and message.method != "initialize"):
+            capabilities = modern_capabilities(message, headers)
+            self._check_param_headers(caller, message, headers)
+        elif version not in LEGACY:
+            version = LEGACY[-1]  # `initialize` itself settles the version
+        trace = {key: headers[key] for key in _TRACE_HEADERS if key in headers} or None
+        notify = reply.notify if reply.can_stream else None
+        call = Call(
+            caller, message.id, message.method, message.params, version, capabilities, notify, run, "tcp", trace
+        )
+        await self._answer(call, reply)
+
+    def _check_param_headers(self, caller: Caller, message: Message, headers: dict[str, str]) -> None:
+        name = message.params.get("name")
+        if message.method != "tools/call" or not isinstance(name, str):
+            return
+        listed = self._gate.catalog.listed(caller.workflow, name)
+        if listed is not None and listed.mirrors_arguments:
+            arguments = as_object(message.params.get("arguments"))
+            if rejection := validate_mcp_param_headers(listed.checker.shown_schema, arguments, headers):
+                raise BadMessage(rejection.code, rejection.message, message.id)
+
+    async def _answer(self, call: Call, reply: Reply) -> None:
+        reply.cancels_on_disconnect = call.modern
+        status, response = _CLIENT_LEFT, None
+        try:
+            with reply:
+                result = await self._methods.answer(call)
+                status, response = 200, {"jsonrpc": "2.0", "id": call.id, "result": result}
+        except AccessDenied as denial:
+            await _deny(reply, call.id, denial)
+            return
+        except RpcError as error:
+            status = _MODERN_STATUS.get(error.code, 200) if call.modern else 200
+            response = error_reply(call.id, error)
+        await reply.finish(status, response)
+
+    async def _standing_stream(self, caller: Caller, reply: Reply) -> None:
+        reply.cancels_on_disconnect = True
+        try:
+            with reply:
+                reply.ping()
+                await self._methods.audiences.follow(caller, reply.notify)
+        except RpcError as error:
+            await reply.finish(503, error_reply(None, error))
+        else:
+            await reply.finish(200)
+
+
+def _headers(raw: Iterable[Header]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in raw:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
+        if name not in headers:
+            headers[name] = value
+        elif name.startswith(_SINGLE_HEADERS):
+            # A gateway ahead of us may have read the other one.
+            code = HEADER_MISMATCH if name.startswith("mcp-") else INVALID_REQUEST
+            raise BadMessage(code, f"The {name} header appears more than once")
+        else:
+            headers[name] += f",{value}"
+    return headers
+
+
+def _bearer(headers: dict[str, str]) -> str | None:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return (token.strip() or None) if scheme.lower() == "bearer" else None
+
+
+def _run_name(scope: Scope, headers: dict[str, str]) -> str | None:
+    header = headers.get("stategate-run") or None
+    if not scope["query_string"]:
+        return header
+    names = {*parse_qs(scope["query_string"].decode("latin-1")).get("run", ()), header} - {None}
+    if len(names) > 1:
+        raise AccessDenied(400, "The Stategate-Run header and ?run= name different runs")
+    return names.pop() if names else None
+
+
+def _check_media_types(headers: dict[str, str], accept: str) -> None:
+    # This also stops a web page's form, which a browser would send without asking us first.
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise AccessDenied(415, "Content-Type must be application/json")
+    if "application/json" not in accept and "*/*" not in accept and "application/*" not in accept:
+        raise AccessDenied(406, "Accept must include application/json, and should include text/event-stream")
+
+
+def _preflight(headers: dict[str, str]) -> list[Header]:
+    asked = headers.get("access-control-request-headers", "").encode("latin-1")
+    return [(b"access-control-allow-methods", b"GET, POST"), (b"access-control-allow-headers", asked)]
+
+
+async def _acknowledge(message: Message | None, version: str, reply: Reply) -> None:
+    """A cancellation is dropped too: with no session, its request id might be another client's."""
+    if version != MODERN and version not in LEGACY:
+        data: JsonObject = {"supported": [MODERN], "requested": version}
+        raise BadMessage(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", None, data)
+    if message is None:
+        raise BadMessage(INVALID_REQUEST, "This server sends no requests, so it takes no replies")
+    if not message.method.startswith("notifications/"):
+        raise BadMessage(INVALID_REQUEST, f'{message.method[:200]} is a request, and needs an "id"')
+    await reply.finish(202)
+
+
+async def _deny(reply: Reply, request_id: RequestId | None, denial: AccessDenied) -> None:
+    body = error_reply(request_id, RpcError(INVALID_REQUEST, denial.message))
+    await reply.finish(denial.status, body, _STATUS_HEADERS.get(denial.status, ()))

@@ -1,0 +1,185 @@
+"""Answers each MCP method, whatever the transport."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import structlog
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD_NOT_FOUND
+
+from ...policies.policy import Workflow
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject
+from ..gate import Gate
+from ..messages import AccessDenied, Notify, RpcError, ToolRequest
+from ..upstreams.protocol import IDENTITY, LEGACY, LOG_MESSAGE, MODERN
+from .audiences import Audiences
+from .calls import Call
+from .eras import NEEDS_MODERN_CLIENT, for_legacy, for_modern, needs_input
+from .offers import Offers, shows
+from .parsing import optional_object, usable_id
+
+log = structlog.get_logger()
+
+DEFAULT_LOG_LEVEL = "info"
+_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+_STATE_ONLY_ROUNDS = 10
+_GUARDED_INSTRUCTIONS = (
+    "When you have finished the task, call claim_done: it checks the records and tells you what is still wrong. "
+    "If a call is held for a person's approval, do not send it again: call check_approval with its id."
+)
+
+_Handler = Callable[[Call], Awaitable[JsonObject]]
+
+
+class Methods:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        offers = Offers(gate.catalog)
+        self.audiences = Audiences(gate.upstreams, offers)
+        either: dict[str, _Handler] = {
+            "tools/call": self._call_tool,
+            "tools/list": self._list_tools,
+            "prompts/list": offers.list_prompts,
+            "prompts/get": offers.get_prompt,
+            "resources/list": offers.list_resources,
+            "resources/templates/list": offers.list_templates,
+            "resources/read": offers.read_resource,
+            "completion/complete": offers.complete,
+        }
+        self._modern = either | {"server/discover": self._discover, "subscriptions/listen": self.audiences.listen}
+        self._legacy = either | {
+            "initialize": self._initialize,
+            "ping": _ping,
+            "logging/setLevel": _set_level,
+            "resources/subscribe": self.audiences.subscribe,
+            "resources/unsubscribe": self.audiences.unsubscribe,
+        }
+
+    async def answer(self, call: Call, legacy_log_level: str = DEFAULT_LOG_LEVEL) -> JsonObject:
+        """The result, shaped for the caller's era. Raises RpcError or AccessDenied, and nothing else."""
+        modern = call.modern
+        handler = (self._modern if modern else self._legacy).get(call.method)
+        if handler is None:
+            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {call.method[:200]}")
+        _prepare(call, legacy_log_level)
+        try:
+            result = await handler(call)
+            if modern:
+                return for_modern(call.method, result)
+            if needs_input(result):
+                result = await _continue_for_legacy(call, handler, result)
+            return for_legacy(call.method, result)
+        except (RpcError, AccessDenied):
+            raise
+        except Exception:
+            log.exception("a request failed inside the proxy", method=call.method)
+            raise RpcError(INTERNAL_ERROR, "Internal error: the proxy's log has the cause") from None
+
+    def _call_tool(self, call: Call) -> Awaitable[JsonObject]:
+        call.text("name")
+        optional_object(call.params, "arguments", call.id)
+        # A server that does not declare tasks runs such a call in the ordinary way.
+        call.params.pop("task", None)
+        request = ToolRequest(
+            call.caller,
+            call.params,
+            call.id,
+            call.version,
+            call.run,
+            call.capabilities,
+            call.notify,
+            call.trace_headers,
+            call.transport,
+        )
+        return self._gate.call_tool(request)
+
+    async def _list_tools(self, call: Call) -> JsonObject:
+        await self._meet_upstreams(call.caller.workflow)
+        return {"tools": self._gate.catalog.listing(call.caller.workflow)}
+
+    async def _discover(self, call: Call) -> JsonObject:
+        return {"supportedVersions": [MODERN], **await self._description(call.caller.workflow)}
+
+    async def _initialize(self, call: Call) -> JsonObject:
+        asked = call.text("protocolVersion")
+        version = asked if asked in LEGACY else LEGACY[-1]
+        return {"protocolVersion": version, "serverInfo": IDENTITY, **await self._description(call.caller.workflow)}
+
+    async def _meet_upstreams(self, workflow: Workflow) -> None:
+        """Wait a moment for those that are still starting. One that has failed is retried in the background."""
+        catalog = self._gate.catalog
+        await catalog.reach(each for each in catalog.upstreams_of(workflow) if each.starting)
+
+    async def _description(self, workflow: Workflow) -> JsonObject:
+        await self._meet_upstreams(workflow)
+        upstreams = self._gate.catalog.upstreams_of(workflow)
+
+        def offered(kind: str) -> bool:
+            # A client asks only once, so an upstream that we have not met may turn out to offer anything.
+            return any(each.tools is None or kind in each.capabilities for each in upstreams)
+
+        capabilities: JsonObject = {"tools": {"listChanged": True}, "logging": {}}
+        if shows(workflow, "prompts") and offered("prompts"):
+            capabilities["prompts"] = {"listChanged": True}
+        if shows(workflow, "resources") and offered("resources"):
+            subscribe = any(as_object(each.capabilities.get("resources")).get("subscribe") for each in upstreams)
+            capabilities["resources"] = {"listChanged": True, "subscribe": subscribe}
+        if capabilities.keys() & {"prompts", "resources"} and offered("completions"):
+            capabilities["completions"] = {}
+
+        told = {each.name: each.instructions for each in upstreams if each.instructions}
+        parts = [text if len(upstreams) == 1 else f"From the server {name}:\n{text}" for name, text in told.items()]
+        parts += filter(None, [workflow.instructions, None if workflow.relays_all else _GUARDED_INSTRUCTIONS])
+        return {"capabilities": capabilities, **({"instructions": "\n\n".join(parts)} if parts else {})}
+
+
+async def _ping(call: Call) -> JsonObject:
+    return {}
+
+
+async def _set_level(call: Call) -> JsonObject:
+    if call.text("level") not in _LOG_LEVELS:
+        raise RpcError(INVALID_PARAMS, f'"level" must be one of {", ".join(_LOG_LEVELS)}')
+    return {}
+
+
+def _prepare(call: Call, legacy_log_level: str) -> None:
+    """Check what any request may carry, and state a legacy caller's wishes as a modern one would."""
+    params = call.params
+    if params.get("cursor") is not None and call.method.endswith("/list"):
+        raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes whole, in one page")
+    meta = params.setdefault("_meta", {})
+    if (token := meta.get("progressToken")) is not None and usable_id(token) is None and type(token) is not float:
+        raise RpcError(INVALID_PARAMS, '"progressToken" must be a string or a number')
+    if call.capabilities and _TASKS_EXTENSION in (extensions := as_object(call.capabilities.get("extensions"))):
+        del extensions[_TASKS_EXTENSION]  # we do not relay `tasks/get`, so an upstream must not answer with a task
+    if call.notify is None:
+        return
+    level = meta.get(LOG_LEVEL_META_KEY) if call.modern else meta.setdefault(LOG_LEVEL_META_KEY, legacy_log_level)
+    call.notify = _logging_from(level, call.notify)
+
+
+def _logging_from(level: object, notify: Notify) -> Notify:
+    """A legacy upstream logs whether or not this caller asked."""
+
+    def filtered(method: str, params: JsonObject) -> None:
+        if method != LOG_MESSAGE or (
+            level in _LOG_LEVELS and params.get("level") in _LOG_LEVELS[_LOG_LEVELS.index(level) :]
+        ):
+            notify(method, params)
+
+    return filtered
+
+
+async def _continue_for_legacy(call: Call, handler: _Handler, result: JsonObject) -> JsonObject:
+    """A round that asks the client nothing needs only its state echoed, which we can do in the client's place."""
+    for round_number in range(_STATE_ONLY_ROUNDS):
+        if not needs_input(result) or result.get("inputRequests") or "requestState" not in result:
+            break
+        await asyncio.sleep(0.05 * round_number)
+        call.params = {**call.params, "requestState": result["requestState"]}
+        result = await handler(call)
+    if needs_input(result) and call.method != "tools/call":
+        raise RpcError(INTERNAL_ERROR, NEEDS_MODERN_CLIENT)
+    return result

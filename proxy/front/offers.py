@@ -1,0 +1,175 @@
+"""Relays the resources, prompts and completions that a workflow allows."""
+
+import asyncio
+from collections.abc import Awaitable
+
+import structlog
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
+
+from ...policies.outcomes import Outcome
+from ...policies.policy import Workflow
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject
+from ..catalog import Catalog, public_names
+from ..messages import RpcError
+from ..upstreams import Upstream
+from ..upstreams.handshake import ListFailed, describe, read_pages
+from .calls import Call
+from .uris import allows, fits
+
+log = structlog.get_logger()
+
+_LEGACY_RESOURCE_NOT_FOUND = -32002
+# For each list: its field in the result, and the field that names an item.
+_LISTS = {
+    "prompts/list": ("prompts", "name"),
+    "resources/list": ("resources", "uri"),
+    "resources/templates/list": ("resourceTemplates", "uriTemplate"),
+}
+
+_Items = dict[str, JsonObject]
+
+
+def shows(workflow: Workflow, kind: str) -> bool:
+    """Whether the workflow lets any "resources", or any "prompts", through."""
+    return workflow.relays_all or bool(workflow.resources if kind == "resources" else workflow.prompts)
+
+
+def may_read(workflow: Workflow, uri: str) -> bool:
+    return workflow.relays_all or allows(workflow.resources, uri)
+
+
+def no_resource(call: Call, uri: str) -> RpcError:
+    code = INVALID_PARAMS if call.modern else _LEGACY_RESOURCE_NOT_FOUND
+    return RpcError(code, "Resource not found", {"uri": uri})
+
+
+class Offers:
+    """Nothing is cached: these are rare beside tool calls, and few servers announce their changes."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    async def list_prompts(self, call: Call) -> JsonObject:
+        prompts = await self._prompts(call.caller.workflow)
+        return {"prompts": [{**prompt, "name": name} for name, (_, prompt) in prompts.items()]}
+
+    async def list_resources(self, call: Call) -> JsonObject:
+        workflow = call.caller.workflow
+        resources = await self._merged(workflow, "resources/list")
+        return {"resources": [resource for uri, resource in resources.items() if may_read(workflow, uri)]}
+
+    async def list_templates(self, call: Call) -> JsonObject:
+        workflow = call.caller.workflow
+        templates = await self._merged(workflow, "resources/templates/list")
+        shown = [each for uri, each in templates.items() if workflow.relays_all or uri in workflow.resources]
+        return {"resourceTemplates": shown}
+
+    async def get_prompt(self, call: Call) -> JsonObject:
+        upstream, name = await self._prompt_owner(call.caller.workflow, call.text("name"))
+        return await _relay(call, upstream, name=name)
+
+    async def read_resource(self, call: Call) -> JsonObject:
+        uri = call.text("uri")
+        *others, last = await self.resource_owners(call, uri)
+        for upstream in others:
+            try:
+                return await _relay(call, upstream)
+            except RpcError:
+                continue  # a server may hold resources that it does not list, so each gets a turn
+        return await _relay(call, last)
+
+    async def complete(self, call: Call) -> JsonObject:
+        reference = as_object(call.params.get("ref"))
+        kind, name, uri = reference.get("type"), reference.get("name"), reference.get("uri")
+        if kind == "ref/prompt" and isinstance(name, str):
+            upstream, name = await self._prompt_owner(call.caller.workflow, name)
+            reference = {**reference, "name": name}
+        elif kind == "ref/resource" and isinstance(uri, str):
+            upstream = (await self.resource_owners(call, uri))[0]
+        else:
+            raise RpcError(INVALID_PARAMS, 'completion/complete needs a "ref" to a prompt or a resource')
+        if "completions" not in upstream.capabilities:
+            return {"completion": {"values": []}}
+        return await _relay(call, upstream, ref=reference)
+
+    async def resource_owners(self, call: Call, uri: str) -> list[Upstream]:
+        """The upstream that lists this URI or template, else all that might hold it. Raises RpcError."""
+        workflow = call.caller.workflow
+        candidates = await self._offering(workflow, "resources") if may_read(workflow, uri) else []
+        if not candidates:
+            raise no_resource(call, uri)
+        if len(candidates) == 1:
+            return candidates
+        for method in ("resources/list", "resources/templates/list"):
+            for upstream, items in (await self._lists(workflow, method)).items():
+                if uri in items or (method != "resources/list" and any(fits(uri, each) for each in items)):
+                    return [upstream]
+        return candidates
+
+    async def _prompt_owner(self, workflow: Workflow, name: str) -> tuple[Upstream, str]:
+        if workflow.relays_all or name in workflow.prompts:
+            candidates = await self._offering(workflow, "prompts")
+            if len(candidates) == 1:
+                return candidates[0], name
+            if found := (await self._prompts(workflow)).get(name):
+                return found[0], found[1]["name"]
+        raise RpcError(INVALID_PARAMS, f"Unknown prompt: {name[:200]}")
+
+    async def _prompts(self, workflow: Workflow) -> dict[str, tuple[Upstream, JsonObject]]:
+        lists = await self._lists(workflow, "prompts/list")
+        by_name = {upstream.name: upstream for upstream in lists}
+        names = public_names({upstream.name: items for upstream, items in lists.items()})
+        return {
+            shown: (by_name[owner], lists[by_name[owner]][name])
+            for shown, (owner, name) in names.items()
+            if workflow.relays_all or shown in workflow.prompts
+        }
+
+    async def _offering(self, workflow: Workflow, kind: str) -> list[Upstream]:
+        if not shows(workflow, kind):
+            return []
+        upstreams = self._catalog.upstreams_of(workflow)
+        await self._catalog.reach(each for each in upstreams if each.tools is None)
+        return [each for each in upstreams if kind in each.capabilities]
+
+    async def _lists(self, workflow: Workflow, method: str) -> dict[Upstream, _Items]:
+        upstreams = await self._offering(workflow, method.partition("/")[0])
+        lists = await asyncio.gather(*(_read_list(each, method) for each in upstreams))
+        return dict(zip(upstreams, lists, strict=True))
+
+    async def _merged(self, workflow: Workflow, method: str) -> _Items:
+        """A URI cannot take a prefix, so the first upstream to list one has it."""
+        merged: _Items = {}
+        for items in (await self._lists(workflow, method)).values():
+            for uri, item in items.items():
+                merged.setdefault(uri, item)
+        return merged
+
+
+async def _read_list(upstream: Upstream, method: str) -> _Items:
+    def fetch(page: JsonObject) -> Awaitable[Outcome]:
+        return upstream.request(method, page)
+
+    try:
+        return await read_pages(upstream.name, fetch, *_LISTS[method])
+    except ListFailed as error:
+        if as_object(error.outcome.rpc_error).get("code") != METHOD_NOT_FOUND:
+            log.warning("left an upstream out of a list", upstream=upstream.name, method=method, problem=str(error))
+        return {}
+
+
+async def _relay(call: Call, upstream: Upstream, **replaced: object) -> JsonObject:
+    # Our own keys may hold a run's token.
+    meta = {
+        key: value for key, value in as_object(call.params.get("_meta")).items() if not key.startswith("stategate/")
+    }
+    params = {**call.params, **replaced, "_meta": {**(call.trace_headers or {}), **meta}}
+    outcome = await upstream.request(call.method, params, notify=call.notify, capabilities=call.capabilities)
+    if outcome.result is not None:
+        return outcome.result
+    if outcome.rpc_error is None or type(code := outcome.rpc_error.get("code")) is not int:
+        raise RpcError(INTERNAL_ERROR, f"The upstream {upstream.name} failed: {describe(outcome)}")
+    if code == _LEGACY_RESOURCE_NOT_FOUND and call.modern:
+        code = INVALID_PARAMS
+    raise RpcError(code, str(outcome.rpc_error.get("message")), outcome.rpc_error.get("data"))

@@ -1,0 +1,127 @@
+"""Turns the bytes that a client sent into one checked JSON-RPC message, or a reason to refuse them."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    PROTOCOL_VERSION_META_KEY,
+)
+
+from ...policies.results import as_object
+from ...postconditions.jsontext import Json, JsonObject, loads, loads_strict
+from ..messages import RpcError
+from ..upstreams.protocol import MODERN, is_array, is_object
+
+RequestId = str | int
+
+# Valid JSON can carry these only as escapes, so most requests need no walk.
+_SUSPECT_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+# The message and its params lie above the arguments, whose depth is what the limit means.
+_ENVELOPE_DEPTH = 2
+
+
+class BadMessage(RpcError):
+    """The message itself is at fault, whatever it asks for."""
+
+    def __init__(self, code: int, message: str, request_id: RequestId | None = None, data: Json = None) -> None:
+        super().__init__(code, message, data)
+        self.request_id = request_id
+
+
+@dataclass(slots=True)
+class Message:
+    # None for a notification.
+    id: RequestId | None
+    method: str
+    params: JsonObject
+    meta: JsonObject
+
+    @property
+    def claims_modern(self) -> bool:
+        return PROTOCOL_VERSION_META_KEY in self.meta or self.method == "server/discover"
+
+
+def usable_id(value: Json) -> RequestId | None:
+    return value if type(value) is int or type(value) is str else None
+
+
+def parse(body: bytes, depth: int) -> Message | None:
+    """None for a reply, which has no meaning here: we send clients no requests. Raises BadMessage."""
+    try:
+        message = loads_strict(body)
+    except ValueError as error:
+        request_id = None
+        with suppress(ValueError):  # so that the client can tell which request failed
+            request_id = usable_id(as_object(loads(body)).get("id"))
+        raise BadMessage(PARSE_ERROR, f"Parse error: {str(error)[:200]}", request_id) from None
+    if not is_object(message):
+        fault = "Batches are not supported" if is_array(message) else "The message is not a JSON object"
+        raise BadMessage(INVALID_REQUEST, f"{fault}: send one JSON-RPC request at a time")
+    request_id = usable_id(message.get("id"))
+    if message.get("jsonrpc") != "2.0":
+        raise BadMessage(INVALID_REQUEST, '"jsonrpc" must be "2.0"', request_id)
+    if "method" not in message and ("result" in message or "error" in message):
+        return None
+    if request_id is None and "id" in message:
+        raise BadMessage(INVALID_REQUEST, '"id" must be a string or an integer')
+    method, params = message.get("method"), message.get("params")
+    if not isinstance(method, str):
+        raise BadMessage(INVALID_REQUEST, '"method" must be a string', request_id)
+    if params is not None and not is_object(params):
+        raise BadMessage(INVALID_REQUEST, '"params" must be an object', request_id)
+    might_be_deep = body.count(b"{") + body.count(b"[") > depth + _ENVELOPE_DEPTH
+    if (might_be_deep or _SUSPECT_ESCAPE.search(body)) and (fault := _content_fault(message, depth)):
+        raise BadMessage(INVALID_PARAMS, fault, request_id)
+    params = params or {}
+    return Message(request_id, method, params, optional_object(params, "_meta", request_id))
+
+
+def optional_object(params: JsonObject, key: str, request_id: RequestId | None) -> JsonObject:
+    """A null is taken out, so that nobody after us meets one. Raises BadMessage."""
+    value = params.get(key)
+    if is_object(value):
+        return value
+    if value is not None:
+        raise BadMessage(INVALID_PARAMS, f'"{key}" must be an object', request_id)
+    params.pop(key, None)
+    return {}
+
+
+def _content_fault(message: JsonObject, depth: int) -> str | None:
+    level: list[Json] = [message]
+    for _ in range(depth + _ENVELOPE_DEPTH):
+        members: list[Json] = []
+        for container in level:
+            members += [*container, *container.values()] if is_object(container) else container
+        if any(type(member) is str and _UNSENDABLE.search(member) for member in members):
+            return "A string in the request holds a NUL or half of a surrogate pair; remove it"
+        level = [member for member in members if isinstance(member, dict | list)]
+        if not level:
+            return None
+    return f"The request is nested more than {depth} levels deep"
+
+
+def modern_capabilities(message: Message, headers: Mapping[str, str] | None) -> JsonObject:
+    """Check a modern request's envelope, against its HTTP headers if it has any. Raises BadMessage."""
+    body = {"method": message.method, "params": message.params}
+    route = classify_inbound_request(body, headers=headers, supported_modern_versions=(MODERN,))
+    if isinstance(route, InboundLadderRejection):
+        raise BadMessage(route.code, route.message, message.id, route.data)
+    if not is_object(route.client_capabilities):
+        raise BadMessage(INVALID_PARAMS, f'"{CLIENT_CAPABILITIES_META_KEY}" must be an object', message.id)
+    return route.client_capabilities
+
+
+def error_reply(request_id: RequestId | None, error: RpcError) -> JsonObject:
+    body: JsonObject = {"code": error.code, "message": error.message}
+    if error.data is not None:
+        body["data"] = error.data
+    return {"jsonrpc": "2.0", "id": request_id, "error": body}

@@ -1,0 +1,114 @@
+"""The HTTP response to one request: plain JSON, unless something has to go ahead of the reply."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+from starlette.types import Receive, Send
+
+from ...postconditions.jsontext import JsonObject, dump_bytes
+from ..upstreams.protocol import notification
+
+Header = tuple[bytes, bytes]
+
+PING_SECONDS = 15.0
+# Most calls are over by then, and never pay for a task that watches the connection.
+_WATCH_AFTER_SECONDS = 0.1
+# Past this, a client that has stopped reading misses notifications. It still gets the reply.
+_MAX_BACKLOG_BYTES = 8 * 1024 * 1024
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+def _event(message: JsonObject) -> bytes:
+    return b"event: message\ndata: %b\n\n" % dump_bytes(message)
+
+
+class Reply:
+    """Use it as a context around the work. If the client leaves, the work is cancelled or just not answered."""
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self.headers: list[Header] = []
+        self.can_stream = False
+        self.cancels_on_disconnect = False
+        self._receive = receive
+        self._send = send
+        self._gone = False
+        self._working: asyncio.Task[object] | None = None
+        self._cancelled = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        self._writer: asyncio.Task[None] | None = None
+        self._streaming = False
+        self._backlog = bytearray()
+
+    def __enter__(self) -> Self:
+        self._working = asyncio.current_task()
+        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> bool:
+        working, self._working = self._working, None
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._watcher is not None:
+            self._watcher.cancel()
+        if not self._cancelled or working is None:
+            return False
+        return working.uncancel() == 0 and kind is asyncio.CancelledError
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        while not self._gone:
+            try:
+                async with asyncio.timeout(PING_SECONDS):
+                    self._gone = (await self._receive())["type"] == "http.disconnect"
+            except TimeoutError:
+                self.ping()
+        if self.cancels_on_disconnect and self._working is not None:
+            self._cancelled = True
+            self._working.cancel()
+
+    def ping(self) -> None:
+        """Keeps a silent response from being cut by a load balancer."""
+        self._push(b": ping\n\n")
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        self._push(_event(notification(method, params)))
+
+    def _push(self, frame: bytes) -> None:
+        if self._working is None or self._gone or not self.can_stream or len(self._backlog) > _MAX_BACKLOG_BYTES:
+            return
+        self._backlog += frame
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write_backlog())
+
+    async def _write_backlog(self) -> None:
+        with suppress(OSError):  # some ASGI servers raise once the client has gone
+            if not self._streaming:
+                self._streaming = True
+                await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM + self.headers})
+            while self._backlog:
+                frames, self._backlog = bytes(self._backlog), bytearray()
+                await self._send({"type": "http.response.body", "body": frames, "more_body": True})
+
+    async def finish(self, status: int, message: JsonObject | None = None, headers: Iterable[Header] = ()) -> None:
+        """Once a stream has begun, its status and headers stand."""
+        if self._writer is not None:
+            await self._writer
+            body = b"" if message is None else _event(message)
+        else:
+            body = b"" if message is None else dump_bytes(message)
+            all_headers = [(b"content-length", b"%d" % len(body)), *self.headers, *headers]
+            if body:
+                all_headers.append(_JSON)
+            await self._send({"type": "http.response.start", "status": status, "headers": all_headers})
+        await self._send({"type": "http.response.body", "body": body})

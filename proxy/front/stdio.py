@@ -1,0 +1,159 @@
+"""One workflow served on standard input and output, to a client of either era."""
+
+import asyncio
+import os
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from mcp_types import INVALID_REQUEST
+
+from ...postconditions.jsontext import JsonObject, dump_bytes
+from ..gate import Gate
+from ..messages import AccessDenied, Caller, RpcError
+from ..upstreams.framing import Lines, Unparsed
+from ..upstreams.link import Background
+from ..upstreams.protocol import CANCELLED, LEGACY, MODERN, notification
+from .calls import Call
+from .methods import DEFAULT_LOG_LEVEL, Methods
+from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse, usable_id
+
+
+async def serve_stdio(gate: Gate, workflow: str, run: str | None) -> None:
+    """Returns once input has ended and every request has its answer. Raises AccessDenied for an unknown workflow."""
+    caller = gate.local_caller(workflow)
+    output = _Output()
+    session = _Session(gate, caller, run, output.send)
+    chunks = _read_input()
+    lines = Lines(gate.policy.limits.request_bytes)
+    try:
+        while chunk := await chunks.get():
+            for line in lines.feed(chunk):
+                session.take(line)
+        for line in lines.feed(b"\n"):
+            session.take(line)
+        await session.finish()
+    finally:
+        await session.stop()
+        await output.close()
+
+
+# Threads, since an event loop cannot wait on every kind of standard stream: files, or any on Windows.
+def _read_input() -> asyncio.Queue[bytes]:
+    """An empty chunk is the end."""
+    loop = asyncio.get_running_loop()
+    chunks: asyncio.Queue[bytes] = asyncio.Queue()
+
+    def read() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            with suppress(OSError):
+                while chunk := os.read(0, 256 * 1024):
+                    loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+            loop.call_soon_threadsafe(chunks.put_nowait, b"")
+
+    threading.Thread(target=read, name="stdin", daemon=True).start()
+    return chunks
+
+
+class _Output:
+    """Takes standard output for the protocol. Whatever else is printed goes to standard error."""
+
+    def __init__(self) -> None:
+        self._descriptor = os.dup(1)
+        os.dup2(2, 1)
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._write, name="stdout", daemon=True)
+        self._thread.start()
+
+    def send(self, message: JsonObject) -> None:
+        if self._thread.is_alive():
+            self._lines.put(dump_bytes(message) + b"\n")
+
+    def _write(self) -> None:
+        with suppress(OSError), os.fdopen(self._descriptor, "wb") as stream:
+            while line := self._lines.get():
+                stream.write(line)
+                stream.flush()
+
+    async def close(self) -> None:
+        self._lines.put(b"")
+        await asyncio.to_thread(self._thread.join, 30)
+
+
+class _Session:
+    def __init__(self, gate: Gate, caller: Caller, run: str | None, send: Callable[[JsonObject], None]) -> None:
+        self._limits = gate.policy.limits
+        self._methods = Methods(gate)
+        self._caller = caller
+        self._run = run
+        self._send = send
+        self._background = Background()
+        self._in_flight: dict[RequestId, asyncio.Task[None]] = {}
+        self._legacy_version = LEGACY[-1]
+        self._log_level = DEFAULT_LOG_LEVEL
+        self._following = False
+
+    def take(self, line: bytes | Unparsed) -> None:
+        try:
+            if isinstance(line, Unparsed):
+                fault = f"The request is larger than the limit of {self._limits.request_bytes} bytes"
+                raise BadMessage(INVALID_REQUEST, fault, line.message_id())
+            if line.strip() and (message := parse(line.removeprefix(b"\xef\xbb\xbf"), self._limits.depth)):
+                self._dispatch(message)
+        except BadMessage as error:
+            self._send(error_reply(error.request_id, error))
+
+    def _dispatch(self, message: Message) -> None:
+        request_id = message.id
+        if request_id is None:
+            self._notified(message)
+            return
+        if request_id in self._in_flight:
+            raise BadMessage(INVALID_REQUEST, "A request with this id is still running", request_id)
+        modern = message.claims_modern
+        version, capabilities = (MODERN, modern_capabilities(message, None)) if modern else (self._legacy_version, None)
+
+        def notify(method: str, params: JsonObject) -> None:
+            if self._in_flight.get(request_id) is task:
+                self._send(notification(method, params))
+
+        call = Call(
+            self._caller, request_id, message.method, message.params, version, capabilities, notify, self._run, "pipe"
+        )
+        task = self._in_flight[request_id] = self._background.spawn(self._answer(call))
+
+    def _notified(self, message: Message) -> None:
+        if message.method == CANCELLED:
+            request_id = usable_id(message.params.get("requestId"))
+            if request_id is not None and (task := self._in_flight.pop(request_id, None)):
+                task.cancel()
+        elif message.method == "notifications/initialized" and not self._following:
+            self._following = True
+            changes = self._methods.audiences.follow(self._caller, lambda *change: self._send(notification(*change)))
+            self._background.spawn(changes)
+
+    async def _answer(self, call: Call) -> None:
+        try:
+            result = await self._methods.answer(call, self._log_level)
+        except AccessDenied as denial:
+            response = error_reply(call.id, RpcError(INVALID_REQUEST, denial.message))
+        except RpcError as error:
+            response = error_reply(call.id, error)
+        else:
+            response = {"jsonrpc": "2.0", "id": call.id, "result": result}
+            if call.method == "initialize":
+                self._legacy_version = result["protocolVersion"]
+            elif call.method == "logging/setLevel":
+                self._log_level = call.params["level"]
+        if self._in_flight.get(call.id) is asyncio.current_task():
+            del self._in_flight[call.id]
+            self._send(response)
+
+    async def finish(self) -> None:
+        self._methods.audiences.end_streams()
+        if self._in_flight:
+            await asyncio.wait(self._in_flight.values())
+
+    async def stop(self) -> None:
+        await self._background.stop()
