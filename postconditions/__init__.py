@@ -1,1 +1,12 @@
-"""Expressions, assertions, diffs and verdicts. No I/O."""
+"""Expressions, assertions, diffs and verdicts. No I/O.
+
+`check` holds the step from one state to another against assertions, `assert_state` does that in a test,
+and `derive` writes the assertions from a run that is known to be right.
+"""
+
+from .deriving import derive
+from .offline import assert_state, check
+from .states import MalformedInput
+from .verdicts import Finding, Verdict
+
+__all__ = ["Finding", "MalformedInput", "Verdict", "assert_state", "check", "derive"]

@@ -33,11 +33,15 @@ class Rewriter:
         self._known_lets = lets
         self._ids = count(1_000_000)
         self.variables: set[str] = set()
+        self.paths: set[tuple[str, ...]] = set()
         self.lets: set[str] = set()
         self.records: set[str] = set()
 
     def rewrite(self, node: Node, bound: frozenset[str] = frozenset()) -> None:
-        if node.HasField("ident"):
+        if (path := plain_path(node)) and path[0] not in bound:
+            self.variables.add(path[0])
+            self.paths.add(path)
+        elif node.HasField("ident"):
             self._name(node, bound)
         elif node.HasField("call"):
             self._call(node, bound)
@@ -57,9 +61,7 @@ class Rewriter:
         name = node.ident.name
         if name in bound:
             return
-        if name in VARIABLES:
-            self.variables.add(name)
-        elif name in self._known_lets:
+        if name in self._known_lets:
             self.lets.add(name)
             self._call_back(node, [LET, name], [])
         elif name in self._known_records:
@@ -69,6 +71,8 @@ class Rewriter:
 
     def _call(self, node: Node, bound: frozenset[str]) -> None:
         call = node.call
+        if call.function in _LOOKUPS and (path := plain_path(call.args[0])) and call.args[1].const.HasField("text"):
+            self.paths.add((*path, call.args[1].const.text.decode()))
         space = call.target.ident.name
         if space in NAMESPACES and space not in bound and space not in self._known_lets:
             call.function = f"{space}.{call.function}"

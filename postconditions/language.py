@@ -238,7 +238,7 @@ class _Evaluation:
 
 
 class Expression:
-    """Compiled CEL. `names` and `records` are the variables and records that it uses, through lets too."""
+    """Compiled CEL. `names`, `paths` and `records` are the variables, fields and records it uses, through lets too."""
 
     def __init__(self, source: str, language: Language) -> None:
         if len(source) > MAX_EXPRESSION_LENGTH:
@@ -259,6 +259,7 @@ class Expression:
         lets = [language.let(name) for name in sorted(self._rewriter.lets)]
         self.own_variables = frozenset(self._rewriter.variables)
         self.names: frozenset[str] = self.own_variables.union(*(let.names for let in lets))
+        self.paths: frozenset[tuple[str, ...]] = frozenset(self._rewriter.paths).union(*(let.paths for let in lets))
         self.records: frozenset[str] = frozenset(self._rewriter.records).union(*(let.records for let in lets))
 
     @cached_property

@@ -117,26 +117,24 @@ class Change:
         return cls(Ref(stored["record"], stored["key"]), before, after)
 
 
-def unmatched_rows(rows: Sequence[Json], others: Sequence[Json], ignore: Sequence[str] = ()) -> list[Json]:
-    """The rows left once each of `others` has cancelled one like it. Order means nothing; repeats do."""
-    left: dict[str, list[Json]] = {}
-    for other in others:
-        left.setdefault(repr(other), []).append(other)
-    unlike: list[Json] = []
-    for row in rows:  # identical rows first, which is linear and leaves few to compare
-        if identical := left.get(repr(row)):
-            identical.pop()
-        else:
-            unlike.append(row)
-    spare = [other for group in left.values() for other in group]
-    unmatched: list[Json] = []
-    for row in unlike:
-        twin = next((at for at, other in enumerate(spare) if not any(differences(other, row, ignore))), None)
-        if twin is None:
-            unmatched.append(row)
-        else:
-            del spare[twin]
-    return unmatched
+def pair_identical(olds: Sequence[Json], news: Sequence[Json]) -> list[int | None]:
+    """For each of `news`, the index of an identical value in `olds`, used once. Order means nothing; repeats do."""
+    spelled: dict[str, list[int]] = {}
+    for index in reversed(range(len(olds))):
+        spelled.setdefault(repr(olds[index]), []).append(index)
+    return [found.pop() if (found := spelled.get(repr(new))) else None for new in news]
+
+
+def pair_by_value(olds: Sequence[Json], news: Sequence[Json], ignore: Sequence[str] = ()) -> list[int | None]:
+    """As `pair_identical`, which is linear and leaves few; then values that are the same, less `ignore`."""
+    twins = pair_identical(olds, news)
+    spare = sorted(set(range(len(olds))).difference(twins))
+    for at, new in enumerate(news):
+        if twins[at] is None:
+            twins[at] = twin = next((index for index in spare if not any(differences(olds[index], new, ignore))), None)
+            if twin is not None:
+                spare.remove(twin)
+    return twins
 
 
 def changed_fields(shape: RecordShape, before: Reading, after: Reading) -> list[str]:
@@ -153,7 +151,7 @@ def changed_fields(shape: RecordShape, before: Reading, after: Reading) -> list[
     try:
         if shape.many and all(side is None or as_list(side) is not None for side in (old, new)):
             old, new = as_list(old) or [], as_list(new) or []
-            return [""] if len(old) != len(new) or unmatched_rows(new, old, shape.ignore) else []
+            return [""] if len(old) != len(new) or None in pair_by_value(old, new, shape.ignore) else []
         if (old is None) != (new is None):
             return [""]
         return [path for path, _, _ in differences(old, new, shape.ignore)]

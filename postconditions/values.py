@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, cast
+
+import msgspec
 
 from .jsontext import Json, JsonObject, dumps
 
@@ -51,13 +53,15 @@ def as_instant(value: Any) -> datetime | None:
             value = datetime.fromisoformat(re.sub(r" ?(?:Z|UTC)$| (?=[+-])", "", value.upper()))
         if isinstance(value, datetime):
             return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        if isinstance(value, date):
+            return datetime(value.year, value.month, value.day, tzinfo=UTC)
     except (ValueError, OverflowError):
         pass
     return None
 
 
 def same(one: Any, other: Any) -> bool:
-    """ "1450.00" is 1450 and an instant has many spellings; but true is not 1. An absent member is null."""
+    """An amount or an instant has many spellings, but true is not 1. An absent member of a map is null."""
     if isinstance(one, bool) or isinstance(other, bool) or one is None or other is None:
         return one is other
     if (members := as_map(one)) is not None:
@@ -91,7 +95,10 @@ def to_json(value: Any) -> Json:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, timedelta):
         return f"{number_text(value.total_seconds())}s"
-    raise ValueError(f"a {type(value).__name__} is not a JSON value")
+    try:
+        return msgspec.to_builtins(value)  # dates, UUIDs and enums, in a state that a test read from a database
+    except TypeError:
+        raise ValueError(f"a {type(value).__name__} is not a JSON value") from None
 
 
 def number_text(number: float | Decimal) -> str:

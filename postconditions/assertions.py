@@ -1,0 +1,182 @@
+"""An assertion as it is written, and compiled."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr, model_serializer
+
+from .jsontext import Json, JsonObject
+from .language import Expression, ExpressionError, Language, Template, Value
+from .records import RecordShape
+from .values import as_list, as_map, show, suggestion
+
+Place: TypeAlias = tuple[str | int, ...]
+_Compiled = TypeVar("_Compiled")
+_Name = Annotated[StrictStr, Field(min_length=1)]
+
+ROW_VARIABLES = frozenset({"key", "before", "after", "added"})
+_CHECKS = ("fields", "exists", "unchanged", "that", "where", "count")
+
+
+class AssertionSpec(BaseModel):
+    """A statement about records after a change."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, title="Assertion")
+
+    name: StrictStr | None = Field(None, description="Shown in findings.")
+    record: _Name = Field(description="The record, or offline the table, that it is about.")
+    key: Any = Field(None, description="Which row, or a list of them. With no key or where: each touched row.")
+    where: dict[_Name, Any] | None = Field(None, description="Picks rows by the values of their fields.")
+    count: Annotated[StrictInt, Field(ge=0)] | None = Field(None, description="How many rows match; 1 by default.")
+    when: StrictStr | None = Field(None, description="CEL. The assertion applies only if this is true.")
+    fields: dict[_Name, Any] | StrictStr | None = Field(
+        None, description="Field or dotted path to the value that it must hold, or one =expression that gives a map."
+    )
+    exists: StrictBool | None = Field(None, description="false: the row is gone.")
+    unchanged: StrictBool | list[_Name] | None = Field(None, description="true, or a list of fields.")
+    that: StrictStr | None = Field(None, description="CEL. A condition on before, after and added.")
+    message: StrictStr | None = Field(None, description="Added to findings; may hold {{ expressions }}.")
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, serialize: Callable[[Any], JsonObject]) -> JsonObject:
+        # An explicit null `key` is refused, so a stored assertion must not gain one.
+        return {name: value for name, value in serialize(self).items() if value is not None}
+
+
+class AssertionFile(BaseModel):
+    """What the records must hold after a run."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, title="stategate assertions")
+
+    exact: StrictBool = Field(False, description="Every change that no assertion names is an extra change.")
+    ignore: dict[_Name, list[_Name]] = Field({}, description='By table, the fields that may change; "*" is all.')
+    expect: list[AssertionSpec] = Field([], description="The assertions.")
+
+
+class AssertionProblems(ValueError):
+    """Each problem has its place: the keys and indexes that lead to it."""
+
+    def __init__(self, problems: Sequence[tuple[Place, str]]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(f"{place_text(place)}: {message}" for place, message in problems))
+
+
+def place_text(place: Place) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    return "".join(steps).removeprefix(".") or "assertion"
+
+
+@dataclass(frozen=True)
+class Assertion:
+    spec: AssertionSpec
+    key: Value | None
+    where: Value | None
+    fields: Value | None
+    when: Expression | None
+    that: Expression | None
+    message: Template | None
+
+    @property
+    def record(self) -> str:
+        return self.spec.record
+
+    @property
+    def name(self) -> str | None:
+        return self.spec.name
+
+    @property
+    def names(self) -> frozenset[str]:
+        """The variables that any part of it uses."""
+        return frozenset(name for part in self._parts for name in part.names)
+
+    @property
+    def records(self) -> frozenset[str]:
+        """Its own record, and those that its expressions read."""
+        return frozenset(name for part in self._parts for name in part.records) | {self.record}
+
+    @property
+    def needs_before(self) -> bool:
+        return bool(self.spec.unchanged or self.names & {"before", "added"})
+
+    @property
+    def picks(self) -> bool:
+        """Does it choose rows by their values, and count them?"""
+        return self.where is not None or self.spec.count is not None
+
+    @property
+    def _parts(self) -> list[Value | Expression | Template]:
+        return [part for part in (self.key, self.where, self.fields, self.when, self.that, self.message) if part]
+
+
+def compile_assertion(spec: AssertionSpec, language: Language, *, literal: bool = False) -> Assertion:
+    """Raises AssertionProblems. With `literal`, "=x" is text; `when` and `that` are still CEL."""
+    problems = list(_contradictions(spec, literal))
+    if spec.record in language.records:
+        problems += _misfits(spec, language.records[spec.record], literal)
+    else:
+        problems.append((("record",), f'unknown record "{spec.record}"{suggestion(spec.record, language.records)}'))
+
+    def part(place: Place, source: Json, compiler: Callable[[Any], _Compiled]) -> _Compiled | None:
+        try:
+            return None if source is None else compiler(source)
+        except ExpressionError as error:
+            inner = len(problems)
+            for name, member in (as_map(source) or {}).items():
+                part((*place, name), member, compiler)
+            if len(problems) == inner:
+                problems.append((place, str(error)))
+        except RecursionError:
+            problems.append((place, "it is nested too deeply"))
+        return None
+
+    value = language.literal if literal else language.value
+    assertion = Assertion(
+        spec,
+        key=part(("key",), spec.key, value),
+        where=part(("where",), spec.where, value),
+        fields=part(("fields",), spec.fields, value),
+        when=part(("when",), spec.when, language.expression),
+        that=part(("that",), spec.that, language.expression),
+        message=part(("message",), spec.message, language.template),
+    )
+    for name, picker in (("key", assertion.key), ("where", assertion.where)):
+        if picker and (too_early := picker.names & ROW_VARIABLES):
+            problems.append(((name,), f"`{name}` picks the row, so it cannot use `{min(too_early)}`"))
+    if "added" in assertion.names and not language.records.get(spec.record, RecordShape(many=True)).many:
+        problems.append((("record",), f'`added` needs a `many` record, and "{spec.record}" is not one'))
+    if problems:
+        raise AssertionProblems(problems)
+    return assertion
+
+
+def _contradictions(spec: AssertionSpec, literal: bool) -> Iterator[tuple[Place, str]]:
+    if "key" in spec.model_fields_set and spec.key is None:
+        yield ("key",), "`key` is empty: give one, or leave it out to mean each touched row"
+    if all(getattr(spec, name) is None for name in _CHECKS):
+        yield (), "this assertion checks nothing: add fields, exists, unchanged, that or where"
+    if spec.unchanged is not None and not spec.unchanged:
+        yield ("unchanged",), "`unchanged` is true, or a list of at least one field"
+    if isinstance(spec.fields, str) and (literal or not spec.fields.startswith("=") or spec.fields.startswith("==")):
+        yield ("fields",), f"`fields` is a map of field to value{'' if literal else ', or one =expression'}"
+    if spec.count is not None and spec.where is None and spec.key is None:
+        yield ("count",), "`count` needs `where`; `where: {}` picks every row"
+    if spec.exists is False and (spec.fields is not None or spec.unchanged or spec.count):
+        yield ("exists",), "a row that is gone has no `fields`, `unchanged` or `count`"
+    if spec.exists and spec.count == 0:
+        yield ("exists",), "`exists: true` and `count: 0` contradict each other"
+
+
+def _misfits(spec: AssertionSpec, shape: RecordShape, literal: bool) -> Iterator[tuple[Place, str]]:
+    picks = spec.where is not None or spec.count is not None
+    if shape.many and not picks and (spec.fields is not None or isinstance(spec.unchanged, list)):
+        yield (), f'"{spec.record}" gives a list of rows: pick the ones that you mean with `where`'
+    if picks and spec.key is not None and not shape.many:
+        yield ("key",), "`key` goes with `where` or `count` only for a `many` record: use `fields`"
+    if spec.key is not None:
+        keys = as_list(spec.key)
+        for key in [spec.key] if keys is None else keys:
+            parts = (as_map(key) or {"": key}).values()
+            computed = not literal and any(isinstance(part, str) and part.startswith("=") for part in parts)
+            if not computed and not shape.accepts(key):
+                yield ("key",), f"{show(key)} is not a key of {spec.record}"

@@ -1,0 +1,288 @@
+"""Holds assertions against rows. Live runs and offline states differ only in the Evidence that they bring."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from .assertions import ROW_VARIABLES, Assertion
+from .jsontext import JsonObject
+from .language import EvaluationError, Scope
+from .paths import value_or_null
+from .records import Lacking, Ref, Unreadable
+from .rows import WHOLE_ROW, Row, extra_change, missing_row, state_findings, unknown_field, unreadable
+from .values import as_list, as_map, same, show
+from .verdicts import Finding, FindingKind, about
+
+
+class Evidence(Protocol):
+    def row(self, ref: Ref) -> Row:
+        """May raise Lacking."""
+        ...
+
+    def touched(self, record: str) -> Sequence[Ref] | Unreadable: ...
+
+    def candidates(self, record: str, where: JsonObject) -> Sequence[Ref] | Unreadable:
+        """At least the rows that match `where`, before or after."""
+        ...
+
+    def is_ours(self, row: Row, path: str) -> bool:
+        """Is this difference the work of what is being judged?"""
+        ...
+
+
+@dataclass(frozen=True)
+class Check:
+    """One part of an assertion, held against one row.
+
+    `wanted` is set when the part speaks only of how the row is, so that it can be held against a later read.
+    """
+
+    assertion: Assertion
+    part: str
+    ref: Ref | None
+    findings: Sequence[Finding]
+    wanted: JsonObject | None = None
+    is_evidence: bool = True
+
+
+def keys_of(assertion: Assertion, scope: Scope) -> list[Ref]:
+    """The rows that `key` names. Raises EvaluationError or Lacking."""
+    if assertion.key is None:
+        return []
+    value = assertion.key.evaluate(scope)
+    keys = as_list(value)
+    keys = [value] if keys is None else keys
+    for key in keys:
+        if not scope.language.records[assertion.record].accepts(key):
+            raise EvaluationError(f"{show(key)} is not a key of {assertion.record}")
+    return [Ref(assertion.record, key) for key in keys]
+
+
+class Judge:
+    """Goes on past a row that it lacks, so that `finish` can ask for all of them at once."""
+
+    def __init__(self, evidence: Evidence, scope: Scope) -> None:
+        self._evidence = evidence
+        self._scope = scope
+        self._lacking: set[Ref] = set()
+        self._other_findings: list[Finding] = []
+        self.checks: list[Check] = []
+        self.named: list[tuple[Row, Sequence[str]]] = []
+
+    @property
+    def applied(self) -> int:
+        return len({id(check.assertion) for check in self.checks if check.is_evidence})
+
+    def finish(self) -> list[Finding]:
+        if self._lacking:
+            raise Lacking(self._lacking)
+        return [*(finding for check in self.checks for finding in check.findings), *self._other_findings]
+
+    @contextmanager
+    def examining(self, ref: Ref) -> Generator[list[Finding]]:
+        """For findings that belong to no assertion."""
+        try:
+            yield self._other_findings
+        except Lacking as lack:
+            self._lacking |= lack.refs
+        except (RecursionError, ValueError) as error:
+            self._other_findings.append(about(ref, "not_verified", _cause(error)))
+
+    @contextmanager
+    def _attempting(self, assertion: Assertion, part: str, ref: Ref | None) -> Generator[None]:
+        try:
+            yield
+        except Lacking as lack:
+            self._lacking |= lack.refs
+        except (EvaluationError, RecursionError, ValueError) as error:
+            text = (
+                f"{ref or assertion.record}: {assertion.name or 'an assertion'} could not be checked: {_cause(error)}"
+            )
+            finding = Finding("not_verified", assertion.record, ref.key if ref else None, message=text)
+            self.checks.append(Check(assertion, part, ref, [finding], is_evidence=False))
+
+    def apply(self, assertion: Assertion) -> None:
+        with self._attempting(assertion, "rows", None):
+            when = assertion.when
+            if when and not when.names & ROW_VARIABLES and not when.test(self._scope):
+                return
+            where = assertion.where.evaluate(self._scope) if assertion.where else {}
+            if assertion.key and assertion.picks:
+                for ref in keys_of(assertion, self._scope):
+                    self._pick(assertion, where, [ref], ref)
+            elif assertion.picks:
+                self._pick(assertion, where, _listed(self._evidence.candidates(assertion.record, where)), None)
+            else:
+                named = assertion.key is not None
+                for ref in (
+                    keys_of(assertion, self._scope) if named else _listed(self._evidence.touched(assertion.record))
+                ):
+                    with self._attempting(assertion, "rows", ref):
+                        row = self._evidence.row(ref)
+                        if self._applies(assertion, row):
+                            self._check_row(assertion, row, {})
+
+    def _row_scope(self, assertion: Assertion, row: Row) -> Scope:
+        names = assertion.names
+        if not names & ROW_VARIABLES:
+            return self._scope
+        added = {"added": self._evidence.row(row.ref).added} if "added" in names else {}
+        return self._scope.extend(key=row.ref.key, before=row.before, after=row.after, **added)
+
+    def _applies(self, assertion: Assertion, row: Row) -> bool:
+        when = assertion.when
+        return not (when and when.names & ROW_VARIABLES) or when.test(self._row_scope(assertion, row))
+
+    def _pick(self, assertion: Assertion, where: JsonObject, refs: Iterable[Ref], within: Ref | None) -> None:
+        spec = assertion.spec
+        count = (0 if spec.exists is False else 1) if spec.count is None else spec.count
+        picked: list[Row] = []
+        examined: list[Row] = []
+        in_doubt = False
+        for ref in refs:
+            was_in_doubt, in_doubt = in_doubt, True
+            with self._attempting(assertion, "count", ref):
+                whole = self._evidence.row(ref)
+                if findings := unreadable(whole):
+                    self.checks.append(Check(assertion, "count", ref, findings, is_evidence=False))
+                    continue
+                examined += whole.parts
+                picked += [
+                    row for row in whole.parts if row.matches(row.after, where) and self._applies(assertion, row)
+                ]
+                in_doubt = was_in_doubt
+        if not count:  # rows that were meant to go, or to stop matching
+            gone = [row for row in examined if row.matches(row.before, where)]
+            self.named += [(row, [WHOLE_ROW] if row.after is None else list(where)) for row in gone]
+        if len(picked) > count or not in_doubt:
+            findings = _count_findings(assertion, where, picked, count, within)
+            with self._attempting(assertion, "count", within):
+                self._note(Check(assertion, "count", within, findings), self._scope)
+        for row in picked:
+            with self._attempting(assertion, "rows", row.ref):
+                if count:
+                    self._check_row(assertion, row, where)
+                else:
+                    self.named.append((row, [WHOLE_ROW] if row.before is None else list(where)))
+
+    def _check_row(self, assertion: Assertion, row: Row, where: JsonObject) -> None:
+        spec = assertion.spec
+        scope = self._row_scope(assertion, row)
+        names = list(where)
+        # Named before anything can fail: a row that could not be checked is not thereby an extra change.
+        self.named += [(part, [WHOLE_ROW] if _named_whole(assertion, part) else names) for part in row.parts]
+        if assertion.that:
+            names += [".".join(path[1:]) for path in assertion.that.paths if path[0] == "after" and path[1:]]
+        names += as_map(spec.fields) or ()
+        if spec.fields is not None or spec.exists is not None or assertion.picks:
+            with self._attempting(assertion, "fields", row.ref):
+                fields = _fields(assertion, scope)
+                names += fields or ()
+                wanted = {
+                    "fields": where | (fields or {}),
+                    "exists": spec.exists is not False,
+                    "item": row.item is not None,
+                }
+                is_evidence = bool(fields) or spec.exists is not None or assertion.picks
+                findings = state_findings(row, fields, spec.exists)
+                self._note(Check(assertion, "fields", row.ref, findings, wanted, is_evidence), scope)
+        if spec.unchanged:
+            with self._attempting(assertion, "unchanged", row.ref):
+                findings = self._changes(row, as_list(spec.unchanged), list(as_map(spec.fields) or names))
+                self._note(Check(assertion, "unchanged", row.ref, findings), scope)
+        if assertion.that:
+            with self._attempting(assertion, "that", row.ref):
+                try:
+                    holds = assertion.that.test(scope)
+                    findings = [] if holds else [about(row.ref, "failed_check", f"`{assertion.that.source}` is false")]
+                except EvaluationError as error:
+                    if row.after is not None or error.unreadable or "after" not in assertion.that.names:
+                        raise
+                    findings = [missing_row(row)]
+                self._note(Check(assertion, "that", row.ref, findings), scope)
+
+    def _changes(self, row: Row, only: Sequence[str] | None, skipped: Sequence[str]) -> list[Finding]:
+        if findings := unreadable(row, before_too=True):
+            return findings
+        if row.before is None and row.after is None:
+            return [about(row.ref, "not_verified", "was not found, before or after; to mean that, use `exists: false`")]
+        if only is None:
+            changed = [(part, path) for part in row.parts for path in part.changed_paths(skipped)]
+        elif row.before is None or row.after is None:
+            changed = [(row, WHOLE_ROW)]
+        else:
+            findings = [finding for path in only for finding in unknown_field(row, path)]
+            changed = [
+                (row, at) for at in only if not same(value_or_null(row.before, at), value_or_null(row.after, at))
+            ]
+        self.named += [(part, [path]) for part, path in changed]  # reported here, so not again by `exact`
+        return findings + [extra_change(part, path) for part, path in changed if self._evidence.is_ours(part, path)]
+
+    def _note(self, check: Check, scope: Scope) -> None:
+        """Keep the check, with its author's words on each failure."""
+        assertion = check.assertion
+        if any(finding.kind != "not_verified" for finding in check.findings):
+            words = assertion.message.render(scope) if assertion.message else assertion.name
+            check = replace(check, findings=with_words(check.findings, words))
+        self.checks.append(check)
+
+    def extra_changes(self, row: Row, named: "dict[int | None, list[str]]") -> list[Finding]:
+        """What `exact` finds in a row, given the paths that assertions named in each of its parts."""
+        return unreadable(row, before_too=True) or [
+            extra_change(part, path)
+            for part in row.parts
+            for path in part.changed_paths(named.get(part.item, ()))
+            if self._evidence.is_ours(part, path)
+        ]
+
+
+def with_words(findings: Iterable[Finding], words: str | None) -> list[Finding]:
+    return [replace(finding, message=f"{finding.message} ({words})") if words else finding for finding in findings]
+
+
+def _cause(error: Exception) -> str:
+    return "the data is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _listed(refs: Sequence[Ref] | Unreadable) -> Sequence[Ref]:
+    if isinstance(refs, Unreadable):
+        raise EvaluationError(refs.cause, unreadable=True)
+    return refs
+
+
+def _named_whole(assertion: Assertion, row: Row) -> bool:
+    """A new row that an assertion picks is; a deleted one is if the assertion speaks of its being there."""
+    spec = assertion.spec
+    if row.before is None and row.item is not None and not assertion.picks:
+        return bool(spec.exists or (assertion.that and assertion.that.names & {"added", "after"}))
+    if row.after is None:
+        return spec.exists is False or (row.item is None and (spec.exists is True or spec.fields is not None))
+    return row.before is None
+
+
+def _fields(assertion: Assertion, scope: Scope) -> JsonObject | None:
+    if assertion.fields is None:
+        return None
+    value = assertion.fields.evaluate(scope)
+    fields = as_map(value)
+    if fields is None:
+        raise EvaluationError(f"`fields` gave {show(value)}, not a map")
+    # An update's null mostly means "not given".
+    return (
+        {path: each for path, each in fields.items() if each is not None} if assertion.fields.is_expression else fields
+    )
+
+
+def _count_findings(
+    assertion: Assertion, where: JsonObject, picked: Sequence[Row], count: int, within: Ref | None
+) -> list[Finding]:
+    if len(picked) == count:
+        return []
+    newcomers = any(not row.matches(row.before, where) for row in picked)
+    kind: FindingKind = "extra_change" if len(picked) > count and newcomers else "missing_change"
+    wanted = " and ".join(f"{path} {show(value)}" for path, value in where.items())
+    keys = f" ({', '.join(row.ref.key_text for row in picked[:5])})" if picked and within is None else ""
+    rows = f"{len(picked)} {'row' if len(picked) == 1 else 'rows'}{keys}{' with ' if wanted else ''}{wanted}"
+    text = f"{within or assertion.record}: found {rows}, expected {count}"
+    return [Finding(kind, assertion.record, within.key if within else None, None, count, len(picked), text)]

@@ -1,0 +1,84 @@
+"""Findings, and the verdict that they add up to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from .jsontext import Json, JsonObject
+from .records import Ref
+from .values import to_json
+
+FindingKind: TypeAlias = Literal[
+    "missing_change", "wrong_field", "extra_change", "failed_check", "misreported", "not_verified"
+]
+VerdictName: TypeAlias = Literal["passed", "failed", "not_verified", "waiting"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong, or that could not be checked. `field` is None when it is about a whole row."""
+
+    kind: FindingKind
+    record: str | None = None
+    key: Json = None
+    field: str | None = None
+    expected: Json = None
+    actual: Json = None
+    message: str = ""
+
+    def to_json(self) -> JsonObject:
+        return dict(vars(self))
+
+
+def about(
+    ref: Ref, kind: FindingKind, text: str, field: str | None = None, expected: Json = None, actual: Json = None
+) -> Finding:
+    return Finding(kind, ref.record, ref.key, field or None, to_json(expected), to_json(actual), f"{ref}: {text}")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True only if it is `passed`, so that `assert check(...)` means what it says.
+
+    `covered` lists the rows of a live run that `exact` looked at.
+    """
+
+    verdict: VerdictName
+    findings: tuple[Finding, ...] = ()
+    covered: tuple[Ref, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.verdict == "passed"
+
+    def __str__(self) -> str:
+        return "\n".join([self.verdict, *(f"  {finding.kind}: {finding.message}" for finding in self.findings)])
+
+    def to_json(self) -> JsonObject:
+        shown: JsonObject = {"verdict": self.verdict, "findings": [finding.to_json() for finding in self.findings]}
+        if self.covered:
+            shown["covered"] = [{"record": ref.record, "key": ref.key} for ref in self.covered]
+        return shown
+
+
+def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Two assertions that ask the same of one field give one finding."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        identity: object = finding.kind, finding.message
+        if finding.record and finding.field and finding.kind != "not_verified":
+            row = Ref(finding.record, finding.key)
+            identity = finding.kind, row, finding.field, repr(finding.expected), repr(finding.actual)
+        first.setdefault(identity, finding)
+    return tuple(first.values())
+
+
+def conclude(
+    findings: Iterable[Finding], *, applied: int, waiting: bool = False, covered: Iterable[Ref] = ()
+) -> Verdict:
+    found = distinct(findings)
+    if not found and not applied:
+        found = (Finding("not_verified", message="no assertion applied, so nothing was checked"),)
+    if not found:
+        return Verdict("waiting" if waiting else "passed", found, tuple(covered))
+    failed = any(finding.kind != "not_verified" for finding in found)
+    return Verdict("failed" if failed else "not_verified", found, tuple(covered))
