@@ -7,6 +7,7 @@ body, and last the text.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from ..postconditions.jsontext import Json, JsonObject, loads
 from .error_classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, usual_effect
@@ -29,7 +30,8 @@ _FAILURES: dict[Failure, Classification] = {
 }
 
 # Parse error, invalid request, no such method, invalid params: by the protocol, the tool never ran.
-_UNREAD_CODES = (-32700, -32600, -32601, -32602)
+_INVALID_PARAMS = -32602
+_UNREAD_CODES = (-32700, -32600, -32601, _INVALID_PARAMS)
 _RESOURCE_NOT_FOUND = -32002
 # The SDKs' codes for a closed connection and a timeout, which a server passes on from one behind it.
 _LINK_CODES = (-32000, -32001)
@@ -43,8 +45,6 @@ _OPENS_LIKE_FAILURE = re.compile(
 _MATCHED_LENGTH = 8192
 _NO_MESSAGE = re.compile(r"Error (?:calling|executing) tool \S{1,130}: {0,3}")
 _MISSING_KEY = re.compile(r"(?:Error (?:calling|executing) tool \S{1,130}: )?'[\w.-]{1,80}'")
-# A model that is not the tool's own arguments may have been checked after the work was done.
-_LATE_VALIDATION = re.compile(r"validation errors? for (?!call\[|\w{0,130}(?:Arguments|Input|Params|Request)\b)")
 
 
 def classify(outcome: Outcome, matches: Sequence[ErrorMatch] = ()) -> Classification:
@@ -80,15 +80,16 @@ def _by_http_status(status: int, outcome: Outcome) -> Classification:
     if status in (400, 404, 410) and any("session" in message for message in report.messages):
         error_class = "transient"
     elif error.get("code") in _UNREAD_CODES and status in (400, 404):
-        error_class = "invalid_arguments"
+        # The protocol sends these codes under these statuses, even when a tool raised them.
+        by_code = _by_rpc_error(error)
+        if status == 400 or by_code.error_class != "not_found":
+            return replace(by_code, http_status=status)
+        error_class = "internal"
     elif status in (404, 405, 406, 410, 415):
         error_class = "internal"
     elif status == 429 or said.recoverable:
         error_class = said.error_class if said.error_class in RECOVERABLE | {"forbidden"} else error_class
-    never_started = 400 <= status < 500 and status not in (408, 499)
-    if never_started and error.get("code") in _UNREAD_CODES:
-        never_started = _by_rpc_error(error).effect in ("none", "refused")
-    effect = "none" if never_started else "open"
+    effect = "none" if 400 <= status < 500 and status not in (408, 499) else "open"
     return Classification(error_class, f"HTTP {status}", said.retry_after, effect, http_status=status)
 
 
@@ -97,11 +98,9 @@ def _by_rpc_error(error: JsonObject) -> Classification:
     said = _read(message, {"status": code}, error.get("data"))
     if code in _UNREAD_CODES:
         # Servers also raise these codes from inside a tool, for whatever went wrong there.
-        if said.effect == "open" or (said.recognised and said.error_class != "invalid_arguments"):
-            if code != -32601 or said.error_class != "not_found":
-                return said
-        elif _LATE_VALIDATION.search(str(message)[:300]):
-            return replace(said, effect="ended")
+        is_other = said.recognised and (said.error_class != "invalid_arguments" or said.effect != "refused")
+        if said.effect == "open" or (is_other and code == _INVALID_PARAMS):
+            return said
         return Classification("invalid_arguments", f"JSON-RPC code {code}", effect="none")
     if said.recognised:
         return said
@@ -132,9 +131,7 @@ def _by_result(result: JsonObject) -> Classification:
     elif sign := marked_failure(value):
         return _found_by(sign, _read(value))
     elif is_failure_sentence(value):
-        said = _found_by("the text is one sentence of failure", _read(value))
-        # Only our reading makes this an error, which is too little to let a write be sent again.
-        return replace(said, effect="ended") if said.effect == "refused" else said
+        return _in_doubt(_found_by("the text is one sentence of failure", _read(value)))
     return _EMPTY if is_empty(value) else _OK
 
 
@@ -145,15 +142,17 @@ def _by_error_result(texts: list[str], structured: Json) -> Classification:
         return Classification("transient", "an exception with no message, as timeouts have", effect="open")
     if _MISSING_KEY.fullmatch(text):
         return Classification("internal", "a bare KeyError")
-    bodies = [_inner(structured), *map(_parsed, texts[:3])]
-    said = _read(*bodies)
-    if not said.recognised:  # the error may lie under keys that we do not know
-        said = _read(*bodies, *(list(as_object(body).values())[:3] for body in bodies if len(as_object(body)) < 9))
-        if said.effect == "refused":
-            said = replace(said, effect="ended")
-    if said.effect == "refused" and _LATE_VALIDATION.search(text, 0, 300):
-        return replace(said, effect="ended")
-    return said
+    bodies = [_error_part(_inner(structured)), *(_error_part(_parsed(text)) for text in texts[:3])]
+    report = _report(*bodies)
+    if report.messages or report.codes or report.status:
+        return report.classification()
+    # The error lies under keys that we do not know.
+    return _in_doubt(_read(*(list(islice(as_object(body).values(), 3)) for body in bodies)))
+
+
+def _in_doubt(said: Classification) -> Classification:
+    """Our own reading is too little to let a write be sent again."""
+    return replace(said, effect="ended") if said.effect == "refused" else said
 
 
 def _inner(structured: Json) -> Json:
@@ -185,15 +184,20 @@ def _from_repr(text: str) -> Json:
 
 
 def _error_part(body: Json) -> Json:
+    """A GraphQL mutation keeps its refusal under its own name."""
     answers = as_object(as_object(body).get("data"))
     return next((answer for answer in answers.values() if as_object(answer).get("userErrors")), body)
 
 
 def _read(*parts: Json) -> Classification:
+    return _report(*parts).classification()
+
+
+def _report(*parts: Json) -> Report:
     report = Report()
     for part in parts:
         report.add(part)
-    return report.classification()
+    return report
 
 
 def _found_by(sign: str, said: Classification) -> Classification:

@@ -37,7 +37,7 @@ class ErrorMatch(BaseModel):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if (self.field is not None) != ("equals" in self.model_fields_set):
+        if (self.field and "equals" not in self.model_fields_set) or (not self.field and self.equals is not None):
             raise ValueError("`field` and `equals` go together")
         if all(condition is None for condition in (self.text, self.http_status, self.rpc_code, self.field)):
             raise ValueError("give a condition: text, http_status, rpc_code, or field and equals")

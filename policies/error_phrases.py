@@ -21,7 +21,7 @@ class Kind:
 def _any_of(*phrases: str) -> re.Pattern[str]:
     """Whole words only; ` ~ ` stands for up to five more words of the same clause."""
     alternatives = "|".join(phrases).replace(" ~ ", r" (?:[^\s.;:]{1,40} ){0,5}?")
-    return re.compile(rf"(?<!\w)(?:{alternatives})(?!\w)")
+    return re.compile(rf"(?!(?<=\w)\w)(?:{alternatives})(?!(?<=\w)\w)")
 
 
 def _kind(error_class: ErrorClass, name: str, *phrases: str) -> Kind:
@@ -54,28 +54,41 @@ LOOK_ALIKES = (
           r"(?:parse|decode|serialize|deserialize|unmarshal) ~ (?:response|result)"),
     _kind("invalid_arguments", "no such tool",
           rf"(?:unknown|no such|unrecognized|unsupported) (?:tool|method)|tool:? (?:\S{{1,60}} )?{_MISSING}",
-          rf"(?:^|: )method (?:\S{{1,60}} )?{_MISSING}|no tool (?:named|called|found)|tool \S{{1,60}} (?:is )?disabled"),
+          rf"(?:^|: )method (?:\S{{1,60}} )?{_MISSING}",
+          r"no tool (?:named|called|found)|tool \S{1,60} (?:is )?disabled"),
     _kind("invalid_arguments", "no such table or column",
-          r"no such (?:table|column|function|index|view|schema|database|collection|field)|invalid (?:object|column) name",
+          r"item operation: requested resource not found|(?:parameter|argument|field) (?:_ )?not found",
+          r"no such (?:table|column|function|index|view|schema|database|collection|field|bucket)",
+          r"invalid (?:object|column) name",
           r"(?:unknown|undefined) (?:table|column|database|function)|index not found|cannot query field",
-          r"(?<!in )(?<!from )(?:table|relation|column|schema|database|function|operator|collection|view)"
+          r"(?<!in )(?<!from )(?:table|relation|column|schema|database|function|operator|collection|bucket)"
           rf" (?:\S{{1,60}} )?{_MISSING}|has no column named"),
     _kind("transient", "a name that did not resolve",
           r"enotfound|eai_again|eai again|getaddrinfo|gaierror|no such host|name or service not known|name resolution",
-          r"nodename nor servname|(?:not|cannot|to) resolve host(?:name)?|unknown host exception|dns ~ (?:failed|error)",
-          r"failed to resolve _|no address associated with hostname"),
+          r"nodename nor servname|(?:not|cannot|to) resolve host(?:name)?",
+          r"unknown host exception|dns ~ (?:failed|error)",
+          r"host not found|failed to resolve _|no address associated with hostname"),
     _kind("transient", "a lost session",
-          r"mcp session|session terminated|no valid session id|(?:missing|invalid|unknown) session id"),
+          r"mcp session|session terminated|no valid session id|(?:missing|unknown) session id"),
     _kind("precondition", "a session that is gone",
           rf"(?:^|: |the |browser )session (?:\S{{1,60}} )?{_MISSING}|(?:unknown|no such|no active) session"),
     _kind("internal", "a missing part of the server",
-          r"no module named|module not found|cannot find (?:module|package)|import error|cannot import name",
-          rf"class not found|no class def found|command not found|spawn \S{{1,80}} enoent|sh: ~ not found|not installed",
-          rf"(?:executable|binary|module|library|driver class|handler|route|endpoint|config|configuration) ~ {_MISSING}"
-          r"(?<!route _ not found)",
+          r"no module named|(?:^|: |err )module not found",
+          r"cannot find (?:module|package)|import error|cannot import name",
+          r"class not found|no class def found|command not found",
+          r"spawn \S{1,80} enoent|(?:ba)?sh: .{1,80} not found|not installed",
+          rf"(?:executable|binary|driver class|handler|(?:config|configuration|database|settings) file) ~ {_MISSING}",
+          r"(?:route|endpoint) (?:(?:get|post|put|patch|delete)[: ]_ )?not found|unknown (?:route|endpoint)",
+          r"(?:not|cannot|unable to) (?:find|locate) ~ (?:module|driver|executable|binary|config|configuration)",
           r"shared object file|cannot (?:get|post|put|patch|delete) _$|no route match(?:es|ed)|404 page not found",
           r"unrecognized request url|requested url ~ not found|environment variable|not (?:\w{1,20} )?configured",
           r"misconfigur\w{1,8}|configuration error|unable to open database file"),
+    _kind("forbidden", "missing credentials",
+          rf"(?:api ?key|access token|auth token|credentials?) {_MISSING}|no ~ (?:credentials?|api key) ~ found",
+          r"(?:not|cannot|unable to) (?:find|locate) ~ credentials"),
+    _kind("precondition", "an edit that does not fit",
+          r"(?:not|cannot) find ~ (?:match for edit|to replace)",
+          r"(?:text|string) to replace ~ not found|patch does not apply"),
     _kind("internal", "a certificate fault",
           r"certificate verify failed|self signed certificate|x509|unable to verify ~ certificate|cert has expired",
           r"pkix path|local issuer certificate|wrong version number"),
@@ -92,7 +105,8 @@ SPENT_QUOTA = (
 
 _VALIDATOR = _kind(
     "invalid_arguments", "a validator's report",
-    r"validation (?:errors?|failed|exception)|failed validati(?:on|ng)|zod error|invalid (?:arguments?|param(?:eter)?s?)",
+    r"validation (?:errors?|failed|exception)|failed validati(?:on|ng)",
+    r"zod error|invalid (?:arguments?|param(?:eter)?s?)",
     r"field required|input should|is a required property|is not of type|is not one of|additional properties",
     r"unexpected keyword argument|required (?:positional |keyword only )?arguments?|invalid (?:input|type|enum)",
     r"missing ~ (?:argument|parameter|param|field|property)s?|bad user input|illegal argument|unrecognized keys?",
@@ -103,38 +117,45 @@ _VALIDATOR = _kind(
 _RATE_LIMIT = _kind(
     "rate_limited", "a rate limit",
     r"rate ?limit(?:ed|ing|s)?|too many (?:\w{1,20} )?(?:requests|calls|queries)|throttl\w{1,8}|slow down",
+    r"limit of \d{1,9} (?:requests|calls)|too many attempts",
     r"resource (?:has been )?exhausted|rate exceeded|throughput exceeded|request rate|abuse detection",
     rf"(?<!disk )(?<!storage )quota ~ {_OVER}|{_OVER} (?:\w{{1,20}} ){{0,3}}(?<!disk )(?<!storage )quota|over quota",
     rf"(?:requests?|calls?|api|query|concurrency|burst|usage) limit ~ {_OVER}|over query limit",
-    r"(?:requests|calls|queries|tokens|messages|req) ?(?:per |/ ?|a |every )(?:\d{1,4} )?(?:second|sec|minute|min|hour|day)s?",
+    r"(?:requests|calls|queries|tokens|messages|req) ?(?:per |/ ?|a "
+    r"|every )(?:\d{1,4} )?(?:second|sec|minute|min|hour|day)s?",
     r"(?:requests|calls|calling|sending|going) ~ too (?:fast|quickly|often|frequently)",
 )
 _NETWORK = _kind(
     "transient", "a network fault",
-    r"e(?:connrefused|connreset|connaborted|timedout|sockettimedout|pipe|hostunreach|netunreach|netdown|again|busy|mfile)",
+    r"e(?:connrefused|connreset|connaborted|timedout|sockettimedout|pipe|hostunreach"
+    r"|netunreach|netdown|again|busy|mfile)",
     r"connection ~ (?:refused|reset|aborted|closed|lost|failed|dropped|terminated|interrupted|broken)|broken pipe",
-    r"(?:connect|connection|network|socket|transport|remote protocol|read|connector|chunked encoding) (?:error|exception)",
+    r"(?:connect|connection|network|socket|transport|remote protocol|read|connector"
+    r"|chunked encoding) (?:error|exception)",
     r"(?:cannot|could not|unable to|failed to|error \d{1,3}) (?:connect|connecting|reach|establish)|connection failure",
     r"(?:lost|closed|terminating|bad) (?:the )?connection|(?:server|remote|peer) disconnected|socket hang up",
-    r"fetch failed|failed to fetch(?=$|[.:])|no route to host|unreachable(?! code)|not reachable|dial tcp|incomplete read",
+    r"fetch failed|failed to fetch(?=$|[.:])|no route to host",
+    r"unreachable(?! code)|not reachable|dial tcp|incomplete read",
     r"max retries exceeded|other side closed|premature close|communications link failure|server has gone away",
     r"remote end hung up|eof occurred|(?:^|: )(?:unexpected )?eof$|response ended prematurely|no healthy upstream",
     r"net::err_\w{1,40}|cannot send a request, as the client has been closed",
 )
 _TIMEOUT = _kind(
     "transient", "a timeout",
-    r"timed out|deadline (?:exceeded|expired)|time ?out (?:error|exception|expired|exceeded|after|while|waiting|occurred)",
+    r"timed out",
+    r"deadline (?:exceeded|expired)|time ?out (?:error|exception|expired|exceeded|after|while|waiting|occurred)",
     r"(?:read|write|connect|connection|request|socket|gateway|pool|statement|lock|wait|query|i/o|handshake) timeout",
     r"timeout (?:of )?\S{1,12} exceeded|did not (?:respond|answer|reply)|not responding|took too long|no response from",
 )
 _OUTAGE = _kind(
     "transient", "an outage",
     r"temporar(?:y|ily) (?:\w{1,20} )?(?:unavailable|down|offline|failure|error|problem|issue|outage|unable|glitch)",
-    rf"{_SERVICE} (?:is |are )?(?:currently |still |too )?(?:unavailable|down|offline|busy|restarting|degraded|not ready)",
+    rf"{_SERVICE} (?:is |are )?(?:currently |still |too )?(?:unavailable|down|offline"
+    r"|busy|restarting|degraded|not ready)",
     rf"{_SERVICE} ~ (?:not available|unavailable) (?:right now|at the moment)|{_SERVICE} ~ currently not available",
     r"(?:down for|under|undergoing|scheduled) maintenance|maintenance (?:mode|window)|bad gateway|overloaded|outage",
     r"(?:starting|warming) up|shutting down|in recovery mode|circuit (?:breaker )?(?:is )?open|failover|transient",
-    r"(?:^|[:=] ?|status ?code\.|\d )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset|leader election",
+    r"(?:^|[:=] ?|status ?code\.|\d{1,2} )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset|leader election",
 )
 _CONTENTION = _kind(
     "transient", "contention",
@@ -149,11 +170,16 @@ _DENIED = _kind(
     r"(?:permission|access) (?:is |was |to \S{1,40} )?(?:denied|error|refused|restricted|revoked)|eacces|eperm|erofs",
     r"(?:insufficient|missing|lacks?|lacking|no|not have|requires?|required|without|needs?) ~ "
     r"(?:permissions?|privileges?|scopes?|rights|clearance)",
-    r"(?:insufficient|no|not have) (?:\w{1,12} )?access|(?:requires?|needs?|lacks?) ~ (?:role|admin)|not accessible by",
+    r"(?:insufficient|no|not have) (?:read |write |admin )?access",
+    r"(?:requires?|needs?|lacks?) ~ (?:role|admin)|not accessible by",
     r"(?:authentication|authorization|auth|login) (?:is )?(?:failed|failure|required|error)|noauth|wrongpass|noperm",
-    rf"(?:invalid|incorrect|bad|expired|missing|revoked|wrong|no) (?:or \w{{1,12}} )?(?:access |bearer |auth )?{_SECRET}",
-    rf"{_SECRET} ~ (?:expired|revoked|invalid|not valid|missing)|session (?:has )?expired|unable to locate credentials",
+    r"(?:invalid|incorrect|bad|expired|missing|revoked|wrong"
+    rf"|no) (?:or \w{{1,12}} )?(?:access |bearer |auth )?{_SECRET}",
+    rf"(?<!page )(?<!unexpected ){_SECRET} ~ (?:expired|revoked|invalid|not valid|missing)",
+    r"session (?:has )?expired|invalid session",
     r"read ?only (?:database|file ?system|mode|transaction|replica|access|user|account|token)|is read ?only",
+    r"not have ~ role|not (?:allowed|permitted) to|(?:allowed|available|disabled|enabled) (?:for|on) your",
+    r"failed login attempts",
     r"operation not permitted|(?:you are|user is|role is|agent is) not (?:allowed|permitted)|(?:you|role) may not",
     r"only ~ (?:admin|administrator|owner|manager|supervisor)s? (?:can|may)|(?:admin|administrator)s? only",
     r"outside (?:of )?(?:the )?(?:allowed|permitted|sandbox|workspace|root)|row level security|protected branch",
@@ -161,50 +187,65 @@ _DENIED = _kind(
 )
 _CRASH = _kind(
     "internal", "a crash",
-    r"(?:key|index|attribute|name|type|zero division|recursion|assertion|memory|reference|unbound local|overflow) error",
+    r"(?<!duplicate )(?<!foreign )(?<!api )(?:key|index|attribute|name|type"
+    r"|zero division|recursion|assertion|memory|reference|unbound local|overflow) error",
     r"null (?:pointer|reference)|nil pointer|class cast|out of bounds exception|panic(?:ked)?|segmentation fault",
-    r"has no attribute|object is not \w{1,20}|unsupported operand|index out of (?:range|bounds)|(?:division|divide) by zero",
+    r"has no attribute|object is not \w{1,20}|unsupported operand",
+    r"index out of (?:range|bounds)|(?:division|divide) by zero",
     r"maximum (?:recursion|call stack)|cannot (?:read|set|destructure) propert(?:y|ies)|is not (?:a function|iterable)",
-    r"name _ is not defined|out of memory|no space left|enospc|enomem|disk (?:is )?full|disk i/o error|input/output error",
+    r"name _ is not defined|out of memory|no space left|enospc",
+    r"oom|enomem|disk (?:is )?full|disk i/o error|input/output error",
     r"file is not a database|image is malformed|corrupt(?:ed|ion)?|not implemented|unimplemented|stack overflow",
-    r"expecting value: line|json decode error|unexpected end of json|unexpected token ~ json|codec cannot|data loss",
+    r"expecting value: line|json decode error|unexpected end of json",
+    r"unexpected token .{1,80} json|codec cannot|data loss",
     r"not json serializable|values to unpack|can only concatenate|referenced before assignment|event loop is closed",
 )
 _BUSINESS_RULE = _kind(
     "precondition", "a business rule",
-    r"precondition|prerequisites?|foreign key|still referenced|(?:invalid|illegal|wrong) (?:state|(?:status )?transition)",
-    r"already (?:been |fully ){0,2}(?:shipped|delivered|cancell?ed|closed|refunded|paid|captured|completed|processed"
-    r"|approved|rejected|resolved|settled|dispatched|checked|departed|started|ended|expired|merged|finali[sz]ed|voided"
-    r"|archived|returned|fulfilled|posted|flown|active|frozen|activated|inactive|solved)",
+    r"precondition|prerequisites?|foreign key|still referenced",
+    r"(?:invalid|illegal|wrong) (?:state|(?:status )?transition)",
+    r"already (?:been )?(?:shipped|delivered|settled|dispatched|checked|departed"
+    r"|started|ended|expired|fulfilled|flown|passed)",
+    r"cannot [^.]{1,80}already (?:been )?(?:closed|cancell?ed|completed|paid|captured|refunded|finali[sz]ed|processed)",
+    r"already ~ \w{1,20}(?:,|;| and| so) ~ cannot|no active \w{1,30}|must (?:first )?have an?",
     r"(?:insufficient|not enough|exceeds ~ (?:available|remaining|refundable)) \w{1,20}|(?:is|are) not enough",
     r"out of stock|sold out|fully booked|no (?:available|more) \w{1,20}|no ~ (?:available|left|remaining)|declined",
-    r"must (?:first )?be in ~ (?:state|status)|(?:state|status) ~ must be|not in (?:an? |the )?(?:\S{1,20} )?(?:state|status)",
+    r"must (?:first )?be in ~ (?:state|status)",
+    r"(?:state|status) ~ must be|not in (?:an? |the )?(?:\S{1,20} )?(?:state|status)",
     r"current (?:state|status)|(?:not |in)eligible|non (?:refundable|returnable|pending|delivered)|expired card",
-    r"(?:window|period|deadline|cutoff) ~ (?:passed|closed|expired|ended)|(?:outside|past) ~ (?:window|period|deadline)",
-    r"(?:directory|bucket|folder) (?:is )?not empty|enotempty|not a git repository|nothing to commit|uncommitted changes",
+    r"(?:window|period|deadline|cutoff) ~ (?:passed|closed|expired|ended)",
+    r"(?:outside|past) ~ (?:window|period|deadline)",
+    r"(?:directory|bucket|folder) (?:is )?not empty|enotempty",
+    r"not a git repository|nothing to commit|uncommitted changes",
     r"would be overwritten|(?:daily|credit|transfer|withdrawal|spending|refund) limit|payment required",
 )
 _CLASH = _kind(
     "conflict", "a clash",
-    r"already (?:been )?(?:exists?|taken|in use|registered|booked|assigned|present|used|a member|reserved|enrolled|linked"
-    r"|added|claimed|has|have|running|in progress|submitted|applied|subscribed)",
-    r"conflict(?:s|ing|ed)?|duplicated?|unique (?:constraint|violation|index)|must be unique|eexist|(?:file|key) exists",
+    r"already (?:been |fully ){0,2}(?:\w{1,20}ed|exists?|taken|in|present|a member|has|have|running|active|paid|sent)",
+    r"conflict(?:s|ing|ed)?|duplicated?|unique (?:constraint|violation|index)",
+    r"must be unique|eexist|(?:file|key) exists",
     r"(?:version|etag|revision) (?:mismatch|does not match)|optimistic lock\w{0,3}|stale (?:data|object|version|write)",
-    r"concurrent(?:ly)? (?:modif|updat|edit)\w{1,8}|(?:modified|changed|updated|edited|locked) (?:by|since|concurrently)",
+    r"concurrent(?:ly)? (?:modif|updat|edit)\w{1,8}",
+    r"(?:modified|changed|updated|edited|locked) (?:by|since|concurrently)",
     r"conditional (?:check|request) failed|non fast forward|fetch first|idempotency (?:error|key)|overlaps?|name taken",
-    r"eaddrinuse|is taken|watched variable changed|has been modified|expected (?:version|revision)|(?:^|= |\d )aborted(?=$|:| desc)",
+    r"(?:email|name|username) is in use|\d{1,9} were matched",
+    r"eaddrinuse|is taken|watched variable changed|has been modified",
+    r"expected (?:version|revision)|(?:^|= |\d{1,2} )aborted(?=$|:| desc)",
 )
 _BAD_VALUE = _kind(
     "invalid_arguments", "a bad value",
-    r"syntax error|error in your sql syntax|(?:check|not null) (?:constraint|violation)|datatype mismatch|invalid time ?zone",
+    r"syntax error|error in your sql syntax",
+    r"(?:check|not null) (?:constraint|violation)|datatype mismatch|invalid time ?zone",
     r"unrecognized token|ambiguous column|incomplete input|malformed|is not a valid|invalid ~ format|invalid literal",
-    r"does not match ~ (?:format|pattern)|could not convert|e(?:isdir|notdir|inval|nametoolong)|(?:is|not) a directory",
+    r"does not match ~ (?:format|pattern)|could not convert|cannot unmarshal",
+    r"e(?:isdir|notdir|inval|nametoolong)|(?:is|not) a directory",
 )
 _ABSENCE = _kind(
     "not_found", "something absent",
     r"not ?found|(?:does|do|did) not exist|no such \w{1,30}|enoent|no longer exists?|non ?existent|resource missing",
     r"(?:could not|cannot|unable to|failed to|did not) (?:be )?(?:find|found|locate|located)|no rows? in result",
-    r"no ~ (?:found|exists?|matche[sd]|matching)|no (?:\w{1,30} ){1,2}(?:with|named) |did not match any|unknown revision",
+    r"no (?:\w{1,30} ){1,2}(?:named|(?:with|for) (?:id|that|this|name|email|number|key|reference|_))",
+    r"no ~ (?:found|exists?|matche[sd]|matching)|did not match any|unknown revision",
     r"(?:has been|was) (?:permanently )?(?:deleted|removed)(?=$|[.;\n])|did not resolve to|could not resolve to an?",
 )
 
@@ -230,33 +271,50 @@ CLEAR = (
 # Words that many errors use in passing: they count only when nothing above does.
 VAGUE = (
     _kind("internal", "a server error",
-          r"internal (?:server )?(?:error|failure|exception)|server error|(?:unexpected|unhandled|unknown) (?:error|exception)",
-          rf"something went wrong|(?:^|= |\d )internal(?=$|:| desc)|{_SERVICE} is not available"),
+          r"internal (?:server )?(?:error|failure|exception)",
+          r"server error|(?:unexpected|unhandled|unknown) (?:error|exception)",
+          rf"something went wrong|(?:^|= |\d{1,2} )internal(?=$|:| desc)|{_SERVICE} is not available"),
     _kind("transient", "a request to wait",
-          r"(?:try again|retry|try) (?:later|shortly|soon|in (?:a (?:few|moment|bit)|\d{1,3} ?(?:ms|s|secs?|seconds?)))",
+          r"(?:try again|retry|try) (?:later|shortly|soon|in (?:a (?:few|moment|bit)"
+          r"|\d{1,3} ?(?:ms|s|secs?|seconds?)))",
           r"retry after \d{1,3}|please retry(?=$|[.!])|temporarily|safe to retry"),
     _kind("invalid_arguments", "a bad argument",
-          r"invalid(?! request)|not valid|(?:must|should) (?:be (?:provided|specified|given|set|exactly|before|after|an?)"
+          r"invalid(?! request)|not valid|(?:must|should) (?:be (?:provided|specified|given"
+          r"|set|exactly|before|after|an?)"
           r"|provide|specify|contain|include|match|start|end|not exceed|be in the (?:future|past))",
-          r"(?:cannot|must not|may not) be (?:empty|blank|null|negative|zero|in the (?:past|future))|cannot (?:specify|use) both",
-          r"(?<!approval )(?<!verification )(?<!confirmation )(?<!consent )(?:is|are) required|expected|unsupported",
+          r"cannot exceed|exceeds ~ (?:length|size|characters)",
+          r"(?:cannot|must not|may not) be (?:empty|blank|null|negative|zero|in the (?:past|future))",
+          r"cannot (?:specify|use) both|with a valid",
+          r"(?<!approval )(?<!verification )(?<!confirmation )(?<!consent )(?:is|are) required|unsupported",
           r"not supported|too (?:long|short|large|big|small)|out of range|(?:to|cannot|could not) parse|parse error",
-          r"(?:queries|statements) are (?:not )?allowed|at a time|mutually exclusive|does not add up|unrecogni[sz]ed",
+          r"unknown command|(?:queries|statements) are (?:not )?allowed",
+          r"at a time|mutually exclusive|does not add up|unrecogni[sz]ed",
           r"unknown (?:argument|parameter|field|option|property|operation|action|operator|currency|format|type|unit)"),
     _kind("precondition", "the state of a record",
           r"cannot (?:\w{1,20} )?be \w{1,20}ed|can only be|only ~ (?:can|may) be|must (?:first )?be \w{1,20}ed|already",
-          r"(?:is|are|was|been) (?:still |currently |now )?(?:closed|locked|frozen|suspended|inactive|archived|cancell?ed"
+          r"(?:is|are|was|been) (?:still |currently |now )?(?:closed|locked|frozen"
+          r"|suspended|inactive|archived|cancell?ed"
           r"|disabled|expired|pending|full|blocked|on hold|deactivated|running|in use|unavailable|shipped|terminated)",
-          r"(?:not|no longer) (?:yet |been |currently ){0,2}(?:available|active|verified|approved|paid|open|delivered|ready"
+          r"(?:not|no longer) (?:yet |been |currently ){0,2}(?:available|active|verified"
+          r"|approved|paid|open|delivered|ready"
           r"|shipped|associated|confirmed|enabled|completed|signed|pending|allowed|permitted|\w{1,20}able)",
-          r"has expired|does not belong|(?:approval|verification|confirmation|consent) (?:is )?required|requires ~ approval",
+          r"has expired|does not belong",
+          r"(?:approval|verification|confirmation|consent) (?:is )?required|requires ~ approval",
           r"limit ~ (?:exceeded|reached)|exceeds?|maximum ~ reached|first(?=$|[.!])|before \w{1,20}ing|too late|unless",
-          r"cannot (?:cancel|refund|delete|modify|close|ship|update|edit|change|return|remove|approve|transfer|exchange)"),
-    _kind("not_found", "something unknown", r"unknown \w{1,30}|gone|no record|no results?"),
+          r"cannot (?!read|open|load|process|complete|handle|execute|perform|allocate|be\b)\w{1,20}"),
+    _kind("not_found", "something unknown",
+          r"unknown (?!error|failure|status|state|reason|problem|host|response|code|issue|service|command)\w{1,30}"
+          r"(?::? _| id)|unknown (?:user|customer|account|order|record|item|id)|no record of",
+          r"there is no \w{1,30} (?:_|\d{1,20})|nothing matche[sd]"),
     _kind("transient", "a timeout", r"time ?out|busy"),
     _kind("forbidden", "a denial", r"denied|permissions?|restricted|prohibited"),
-    _kind("invalid_arguments", "a bad request",
-          r"bad request|invalid request|unprocessable|value error|must|should|missing|required|incorrect|wrong"),
+    _kind("invalid_arguments", "a bad request", r"bad request|invalid request|unprocessable"),
+)
+
+# The likeliest class when nothing is understood. A crash may use these words too, so they prove no refusal.
+GUESSES = (
+    _kind("invalid_arguments", "perhaps a bad argument", r"value error|must|should|missing|expected|incorrect|wrong"),
+    _kind("precondition", "perhaps a business rule", r"(?:is|are|has|have) not|only|requires?|required|yet"),
 )
 
 # Whatever its class, an error that says one of these is no proof that the write did not happen.
@@ -264,10 +322,15 @@ MAY_HAVE_LANDED = (
     _NETWORK,
     _TIMEOUT,
     _kind("internal", "work that was partly done",
-          r"partial(?:ly)?|partly|may (?:or may not )?have (?:been|succeeded|completed)|(?:outcome|state|status) (?:is )?unknown",
-          r"(?:succeeded|successfully|created|saved|charged|sent|committed|applied|updated|recorded|issued|refunded|placed"
-          r"|booked|deleted|processed|written|completed|cancell?ed|paid)(?: [^\s.;:]{1,40}){0,6}?[,;.]? (?:but|however)",
+          r"partially|partial (?:failure|success|write|update)|partly",
+          r"may (?:or may not )?have (?:been|succeeded|completed)",
+          r"(?:outcome|state|status) (?:is )?unknown",
+          r"(?:succeeded|successfully|created|saved|charged|sent|committed|applied|updated"
+          r"|recorded|issued|refunded|placed"
+          r"|booked|deleted|processed|written|completed|cancell?ed"
+          r"|paid)(?: [^\s.;:]{1,40}){0,6}?[,;.]? (?:but|however)",
           r"after ~ (?:commit|committing|saving|charging|writing|creating|sending|updating)|rollback failed",
-          r"\d{1,9} (?:of|out of) \d{1,9}|\d{1,9} (?:\w{1,20} )?succeeded|in progress|(?:still|being) process(?:ing|ed)"),
+          r"\d{1,9} (?:of|out of) \d{1,9}|\d{1,9} (?:\w{1,20} )?succeeded",
+          r"in progress|(?:still|being) process(?:ing|ed)"),
 )
 # fmt: on

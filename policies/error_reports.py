@@ -1,13 +1,22 @@
 """Takes an error apart into its statuses, codes and messages, and picks a class from the strongest of them."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from ..postconditions.jsontext import Json
 from .error_classes import RECOVERABLE, REFUSALS, Classification, ErrorClass, usual_effect
-from .error_phrases import CLEAR, LOOK_ALIKES, MAY_HAVE_LANDED, SPENT_QUOTA, VAGUE, Kind, first_kind
-from .error_wording import TEXT_LIMIT, code_words, http_status_in, own_words, unwrapped, wait_in, without_quotes
+from .error_phrases import CLEAR, GUESSES, LOOK_ALIKES, MAY_HAVE_LANDED, SPENT_QUOTA, VAGUE, Kind, first_kind
+from .error_wording import (
+    TEXT_LIMIT,
+    code_words,
+    http_status_in,
+    own_words,
+    unwrapped,
+    wait_in,
+    without_echo,
+    without_quotes,
+)
 from .results import as_list, as_object
 
 _STATUS_CLASSES: dict[int, ErrorClass] = {
@@ -56,6 +65,8 @@ _MEMBER = re.compile(
 )
 _MAP_START = re.compile(r"(?:^|(?<=[:\n-])|(?<=\d)|(?<=body)|(?<=response))[ \[\n]{0,9}\{")
 _HTML = re.compile(r"<(?:!doctype html|html)", re.IGNORECASE)
+# A pydantic model that is not the tool's arguments may have been checked after the work was done.
+_OTHER_MODEL = re.compile(r"validation errors? for (?!call\[|\w{0,130}(?:Arguments|Args|Input|Params|Request)\b)")
 _BARE_CODE = re.compile(r"[A-Za-z][A-Za-z_.]{1,80}")
 _MOST_PARTS = 8
 
@@ -84,6 +95,7 @@ class Report:
     retry_after: float | None = None
     retryable: bool | None = None
     is_web_page: bool = False
+    checked_other_model: bool = False
     codes: list[str] = field(default_factory=list[str])
     messages: list[str] = field(default_factory=list[str])
     # Members that may still be looked at: a body can be of any size.
@@ -123,9 +135,13 @@ class Report:
             self.add(value, depth)
 
     def _add_text(self, text: str, depth: int) -> None:
-        if len(self.messages) >= _MOST_PARTS:
+        if len(self.messages) >= _MOST_PARTS or sum(map(len, self.messages)) >= TEXT_LIMIT // 2:
             return
         self.is_web_page = self.is_web_page or _HTML.search(text, 0, 300) is not None
+        if _OTHER_MODEL.search(text, 0, 300):
+            self.checked_other_model = True
+            if "input_value=None" in text[:TEXT_LIMIT]:  # a null from the server's own store
+                self.messages.append("output validation error")
         text = unwrapped(text)
         start = _MAP_START.search(text) if depth > 0 else None
         members = _MEMBER.findall(text, start.start()) if start else []
@@ -140,20 +156,26 @@ class Report:
 
     def classification(self) -> Classification:
         codes, words = "\n".join(self.codes), "\n".join(self.messages)[:TEXT_LIMIT].strip()
-        error_class, evidence = self._strongest(codes, words) or ("internal", "")
-        if self.retryable is True and error_class not in RECOVERABLE | REFUSALS:
+        found = self._strongest(codes, without_echo(words))
+        error_class, evidence = found or _shown(GUESSES, "text", words) or ("internal", "an error of no known kind")
+        recognised = found is not None or self.retryable is True
+        if self.retryable is True and (found is None or error_class == "internal"):
             error_class, evidence = "transient", "the body says that it may be retried"
         elif self.retryable is False and error_class == "transient":
             error_class, evidence = "internal", "the body says not to retry"
-        found = Classification(
+        effect = usual_effect(error_class, self.status)
+        if first_kind(MAY_HAVE_LANDED, f"{codes}\n{words}"):
+            effect = "open"
+        elif effect == "refused" and (self.checked_other_model or not recognised):
+            effect = "ended"
+        return Classification(
             error_class,
-            evidence or "an error of no known kind",
+            evidence,
             retry_after=self.retry_after if error_class in RECOVERABLE else None,
-            effect=usual_effect(error_class, self.status),
-            recognised=bool(evidence),
+            effect=effect,
+            recognised=recognised,
             http_status=self.status,
         )
-        return replace(found, effect="open") if first_kind(MAY_HAVE_LANDED, f"{codes}\n{words}") else found
 
     def _strongest(self, codes: str, words: str) -> tuple[ErrorClass, str] | None:
         by_status = None if self.status is None else status_class(self.status)

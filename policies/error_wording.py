@@ -16,19 +16,19 @@ _NOISE = re.compile(
     r"|\[(?:SQL|parameters): [^\n]{0,2000}|\(Background on this error[^\n]{0,200}"  # SQLAlchemy's trailer
     r"|\[type=\w{1,60}, input_value=[^\n]{0,400}"  # pydantic's echo of the input
     r"|^[ \t]{0,9}For (?:more|further) information[^\n]{0,200}|^(?:LINE \d{1,6}|DETAIL):[^\n]{0,400}"
-    r"|\(reached max retries: \d{1,3}\)|</?[a-zA-Z!][^<>\n]{0,200}>",
+    r"|\(reached max retries: \d{1,3}\)"
+    r"|</?(?i:!doctype|html|head|title|meta|body|h\d|p|pre|center|hr|br|div|span|a)\b[^<>]{0,200}>",
     re.MULTILINE,
 )
 _QUOTED = re.compile(r"""(?<![\w'"])(?:'[^'\n]{0,300}'|"[^"\n]{0,300}"|`[^`\n]{0,300}`|“[^”\n]{0,300}”)(?!\w)""")
 # Quotes that follow these hold the error itself, not a value.
 _INTRODUCES_ERROR = re.compile(
-    r"(?:(?:Error|Exception|Timeout|Disconnected)\((?:\d{1,5}, |\()?|(?:[Ee]rror|details|message|reason) ?[:=]? ?)$"
+    r"(?:(?:Error|Exception|Timeout|Disconnected)\({1,2}|\(\d{1,5}, |(?:[Ee]rror|details|message|reason) ?[:=]? ?)$"
 )
 _ECHOED_TAIL = re.compile(
     r"(not found|does not exist|already exists|no such \w{1,20}(?: or directory)?|no \w{1,20} found"
-    r"|(?:unknown|invalid) (?!request|input|response|error|exception|argument|param)\w{1,20})"
+    r"|(?:unknown|invalid) (?!request|input|response|error|exception|failure|argument|param)\w{1,20})"
     r"(?::| for| with| named| matching) [^\n]{1,400}?(?=\. |; |\n|$)",
-    re.IGNORECASE,
 )
 _TOKEN = re.compile(r"[\w/\\~#@][\w./\\@#%&?=+~-]{0,200}")
 _URL = re.compile(r"\b[a-z]{2,12}://[^\s'\"]{0,500}")
@@ -37,7 +37,9 @@ _CODE = re.compile(r"(?:[a-z]\w{0,30}\.){0,8}(?:StatusCode\.)?([A-Za-z]{1,60}(?:
 _BEFORE_CODE = re.compile(r"(?:^|[:(\[=\n] ?|(?:code|status|error|\d) )$", re.IGNORECASE)
 _AFTER_CODE = re.compile(r"$|[:()\],;.\n]| [-(]| desc")
 _PLAIN = re.compile(r"[A-Za-z]{1,40}|[\d.]{1,20}(?:ms|s)?|x509|[Ii]/[Oo]|\w{1,9}/(?:output|call|s|sec|min|minute|hour)")
-_HYPHENATED = re.compile(r"non-[a-z-]{1,20}|rate-limit(?:ed|ing)|read-only|timed-out|self-signed|row-level", re.I)
+_HYPHENATED = re.compile(
+    r"non-[a-z-]{1,20}|not-null|rate-limit(?:ed|ing)|read-only|timed-out|self-signed|row-level", re.I
+)
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.#/-]")
 _CONTRACTION = re.compile(r"\b(?:can['\u2019]t|can not)\b|n['\u2019]t\b")
 
@@ -50,7 +52,8 @@ _HTTP_STATUS = re.compile(
     r"|(?:(?<!invalid )status|\w{0,20}error(?: code)?|response(?: code)?|returned|responded(?: with)?|answered"
     rf"|failed(?: with)?|code(?=[:=]))[:= (\[]{{1,3}}([45]\d\d){_ENDS_THERE}"
     rf"|(?={_REASONS}|[45]\d\d (?:client|server) error)(?<![a-z] (?=\d{{3}} (?-i:[a-z])))([45]\d\d)"
-    r"|^[\[(]?([45]\d\d)(?:[\]):]| -| \{|$))",
+    r"|(?:too many |\w{0,40}(?:error|exception)\()([45]\d\d)(?:,| error responses)"
+    r"|^[\[(]?([45]\d\d)(?:[\]):]|, message=| -| \{|$))",
     re.IGNORECASE | re.MULTILINE,
 )
 _WAIT = re.compile(
@@ -84,9 +87,13 @@ def without_quotes(text: str) -> str:
     return _URL.sub("_", _QUOTED.sub(replace, text))
 
 
+def without_echo(text: str) -> str:
+    """What follows "not found:" and the like is the caller's own value, and becomes `_`."""
+    return _ECHOED_TAIL.sub(r"\1: _", text)
+
+
 def own_words(text: str) -> str:
-    """Lowered, with codes and exception names spelled out as words, and each identifier or echoed value as `_`."""
-    text = _ECHOED_TAIL.sub(r"\1: _", text)
+    """Lowered, with codes and exception names spelled out as words, and each identifier as `_`."""
     text = _CONTRACTION.sub(lambda found: "cannot" if found[0].startswith("c") else " not", text)
 
     def replace(found: re.Match[str]) -> str:

@@ -41,7 +41,7 @@ _PAGING_KEYS = frozenset(
         "object",
     }
     | {"ok", "success", "status", "message", "meta", "metadata", "pagination", "links", "url", "took", "done", "kind"}
-    | {"maxresults", "startat", "requestid", "columns", "responsemetadata"}
+    | {"maxresults", "startat", "requestid", "columns", "pageinfo", "responsemetadata"}
 )
 _NO_PAYLOAD_KEYS = frozenset({"error", "errors", "warnings", "failures", "failed", "violations", "conflicts"})
 _COUNT_KEYS = ("count", "total", "totalcount", "totalresults", "totalsize")
@@ -53,17 +53,19 @@ _FAILURE_CODE = re.compile(
 
 _WORD = r"""(?:[^\s:,'"]{1,60}|'[^'\n]{0,80}'|"[^"\n]{0,80}")"""
 _MARKED_ERROR = re.compile(
-    r"[\W_]{0,6}(?:(?:error|err|fatal|exception|failure|failed|panic)\W{0,2}(?: ?[\[(]?-?\w{0,4}\d{1,5}[\])]?)?(?::|!| - |$)"
+    r"[\W_]{0,6}(?:(?:error|err|fatal|exception|failure|failed"
+    r"|panic)\W{0,2}(?: ?[\[(]?-?\w{0,4}\d{1,5}[\])]?)?(?::|!| - |$)"
     r"|error (?:\w{1,20}ing|while|in|from|during|code|occurred)\b[^:\n]{0,130}:|traceback \(most recent call last\)"
-    r"|(?:[a-z][\w-]{0,20} ){1,3}(?:error|exception|failed)(?: \(?-?\d{1,6}\)?)?:"
-    r"|(?-i:[\w.]{0,80}[a-zP](?:Error|Exception)[:(]|E[A-Z]{4,12}:)|an? (?:\w{1,12} )?error (?:has )?occurred"
+    r"|(?:[a-z][\w-]{0,20} ){1,3}(?:error|exception|failed)(?:(?: -?\d{1,6})?:| \((?:\d{3}\b|[A-Za-z]))"
+    r"|(?-i:[\w.]{0,80}[a-zP](?:Error|Exception)[:(]|E[A-Z]{4,12}:|Errno -?\d{1,4}\])"
+    r"|an? (?:\w{1,12} )?error (?:has )?occurred"
     r"|\d{1,3} validation errors? for |http(?:/[\d.]{1,3})? (?:error )?[45]\d\d\b|[45]\d\d (?:client|server) error)",
     re.IGNORECASE,
 )
 _NOT_A_MARK = re.compile(
     r"(?:\w{1,20} ){0,2}(?:last|no|zero|standard|std|mean|squared?|absolute|relative|total|tests?|jobs?|known|common"
     r"|latest|recent|logged|found|with|the|this|of|about|fix|fixed) (?:error|exception|failed)"
-    r"|[^:\n]{0,60}: {0,3}(?:none|null|false|[\d.]{1,2}\d{0,9}(?<!^\d{3})%?)\.?(?:$|\n|,)",
+    r"|[^:\n]{0,60}: {0,3}(?:none|null|false|(?![45]\d\d\b)[\d.]{1,12}%?)\.?(?:$|\n|,)",
     re.IGNORECASE,
 )
 _LOG_LINE = re.compile(
@@ -71,28 +73,37 @@ _LOG_LINE = re.compile(
     r"|^(?:ERROR|FATAL):[\w.]{1,60}:\S",
     re.MULTILINE,
 )
-_ERROR_PAGE = re.compile(r"<(?:title|h1)>[^<]{0,60}?\b(?:[45]\d\d\W{1,3}[A-Z]|Bad Gateway|Service Unavailable)")
+_ERROR_PAGE = re.compile(
+    r"<(?:title|h1)>[^<]{0,60}?\b(?:[45]\d\d\W{1,3}(?:Bad|Not|Unauth|Forbid|Too|Internal"
+    r"|Service|Gateway|Request|Conn|Web)"
+    r"|Error [45]\d\d|Bad Gateway|Service Unavailable)"
+)
 _FAILURE_SENTENCE = re.compile(
-    r"\W{0,4}(?:sorry,? )?(?:(?:i |we )?(?:failed to|unable to|could ?n[o']t|can ?not|can't) \w|invalid \w|insufficient \w"
+    r"\W{0,4}(?:sorry,? )?(?:(?:i |we )?(?:failed to|unable to|could ?n[o']t|can ?not"
+    r"|can't) \w|invalid \w|insufficient \w"
     r"|missing (?:required|argument|parameter)|unknown (?:tool|argument|parameter)|no such \w|not enough \w"
     r"|(?:permission|access) denied|(?:not authori[sz]ed|unauthori[sz]ed|forbidden|not found|conflict)(?:$|[.:!]| to )"
     r"|you (?:do not|don't) have (?:permission|access)|you are (?:not (?:allowed|authori[sz]ed)|being rate)"
     r"|too many requests|rate[ -]limit(?:ed| exceeded| reached)|something went wrong|internal server error|bad request"
-    r"|connection (?:refused|reset)|[45]\d\d (?:bad|not found|unauth|forbidden|conflict|too many|internal|service|gateway)"
+    r"|connection (?:refused|reset)|[45]\d\d (?:bad|not found|unauth|forbidden|conflict"
+    r"|too many|internal|service|gateway)"
     rf"|(?:{_WORD} ){{1,6}}?(?:(?:was |is )?not found|does(?: not|n't) exist|could not be \w{{2,20}}|already exists"
     r"|timed out|(?:is )?(?:temporarily|currently) unavailable|failed with (?:status|http|error))"
     r"(?:$|[.:;!,]| (?:in|on|for|with|after|while|at|code|\d{3}|[-(]))"
-    rf"|(?:{_WORD} ){{0,2}}(?:quota exceeded|rate limit exceeded|service unavailable|(?:request|operation) failed)(?:$|[.:;!,]))",
+    rf"|(?:{_WORD} ){{0,2}}(?:quota exceeded|rate limit exceeded|service unavailable"
+    r"|(?:request|operation) failed)(?:$|[.:;!,]))",
     re.IGNORECASE,
 )
 _REPORTS_SUCCESS = re.compile(
-    r"\b(?:success(?:ful(?:ly)?)?|created|added|updated|saved|sent|creating|skipp(?:ed|ing)|instead|using)\b(?<!be \w{7})",
+    r"(?<!be )(?<!not )\b(?:success(?:ful(?:ly)?)?|succeeded|created|added|updated|saved|sent|deleted|removed|imported"
+    r"|creating|skipped|skipping|ignored|instead|using)\b",
     re.IGNORECASE,
 )
+_ADMITS_FAILURE = re.compile(r"\W{0,4}(?:failed to|unable to|could not|cannot) ", re.IGNORECASE)
 _NOTHING_FOUND = re.compile(
     r"\W{0,2}(?:(?:there (?:are|were) )?(?:no|0|zero) (?:[\w-]{1,30} ){0,3}?(?:\w{1,30}s|data|people|information)"
     r"(?: (?:were |was |are )?(?:found|match\w{0,3}|returned|available)\b|\W{0,2}$)|no (?:results?|match(?:es)?)\b"
-    r"|(?:found|returned) (?:0|no) \w|nothing (?:was )?(?:found|matche[sd])|(?:none|null|empty|\(\))\W{0,2}$)",
+    r"|(?:found|returned|total:) (?:0|no) \w|nothing (?:was )?(?:found|matche[sd])|(?:none|null|empty|\(\))\W{0,2}$)",
     re.IGNORECASE,
 )
 _NO_TROUBLE = re.compile(r"\b(?:errors?|warnings?|problems?|conflicts?|changes|violations?|failures?)\b", re.IGNORECASE)
@@ -117,7 +128,7 @@ def is_failure_sentence(text: str) -> bool:
         return False
     if _NO_SUCH_ROW.match(text):
         return not _NOTHING_FOUND.match(text) and not _NO_TROUBLE.search(text)
-    return _FAILURE_SENTENCE.match(text) is not None and not _REPORTS_SUCCESS.search(text)
+    return bool(_FAILURE_SENTENCE.match(text) and (_ADMITS_FAILURE.match(text) or not _REPORTS_SUCCESS.search(text)))
 
 
 def failed_body(body: Json) -> str | None:
@@ -214,18 +225,22 @@ def _user_errors(members: JsonObject) -> str | None:
     return "`userErrors` is set" if refused else None
 
 
-def is_empty(value: Json, depth: int = 2) -> bool:
+def is_empty(value: Json, depth: int = 4) -> bool:
     """Nothing at all, or an empty collection with only counts, paging and the echoed query around it."""
     if isinstance(value, str):
         if len(value) > _LONGEST_SENTENCE:
             return False
         text = value.strip()
-        return not text or bool("\n" not in text and _NOTHING_FOUND.match(text) and not _NO_TROUBLE.search(text[:40]))
+        return not text or bool(
+            text.count("\n") < 2 and _NOTHING_FOUND.match(text) and not _NO_TROUBLE.search(text[:40])
+        )
     if value is None or value == [] or value == {}:
         return True
     given = as_object(value)
     if depth == 0 or len(given) > _WIDEST_ENVELOPE:
         return False
+    if given.keys() == {"content"}:  # a file or a listing: its text may be empty, but is never this call's error
+        return given["content"] in ("[]", "{}") or is_empty(given["content"], 0)
     found_nothing = False
     for name, member in given.items():
         key = plain_key(name)
