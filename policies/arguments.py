@@ -116,13 +116,12 @@ class ArgumentChecker:
         for step, member in _members(value):
             if not path and step in self._hidden:
                 continue
-            if isinstance(step, str) and not outline.declares(step):
-                # Some servers match names in any case, so that "Customer_ID" would override a pin.
-                if (closed and outline.closed) or (not path and step.casefold() in self._folded_hidden):
-                    known = (name for name in outline.names if path or name not in self._hidden)
-                    yield (*path, step), f"is not one that {self._tool.name} takes; {alternatives(step, known)}"
-                    continue
-            if closed and isinstance(member, dict | list):
+            # Some servers match names in any case, so that "Customer_ID" would override a pin.
+            strict = (closed and outline.closed) or (not path and str(step).casefold() in self._folded_hidden)
+            if strict and isinstance(step, str) and not outline.declares(step):
+                known = (name for name in outline.names if path or name not in self._hidden)
+                yield (*path, step), f"is not one that {self._tool.name} takes; {alternatives(step, known)}"
+            elif closed and isinstance(member, dict | list):
                 yield from self._undeclared(member, outline.member(step), (*path, step), closed)
 
 

@@ -41,7 +41,6 @@ def load_assertion(
     node: Node, compiler: Compiler, place: Place, key_place: Place
 ) -> tuple[Assertion | None, Value | None]:
     """The assertion, and its `key`."""
-    known_problems = len(node.sources.problems)
     spec = node.parse(AssertionSpec)
     if record := node["record"].text:
         node["record"].check_name("record", record, compiler.language.records)
@@ -52,11 +51,11 @@ def load_assertion(
     compiler.expression(node["when"], place)
     compiler.expression(node["that"], place)
     compiler.template(node["message"], place)
-    if spec is None or len(node.sources.problems) > known_problems:
+    if spec is None:
         return None, key
     try:
         return compile_assertion(spec, compiler.language), key
     except AssertionProblems as failure:
-        for path, message in failure.problems:
-            node.at(path).report(message)
+        for part, message in [(node.at(path), why) for path, why in failure.problems if not node.at(path).is_faulty]:
+            part.report(message)
         return None, key

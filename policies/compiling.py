@@ -49,7 +49,7 @@ class Compiler:
 
     def value(self, node: Node, place: Place) -> Value | None:
         _refuse_variables(node)
-        return self._compile(node, place, lambda: self.language.value(node.value), parts=_parts(node))
+        return self._compile(node, place, lambda: self.language.value(node.value), parts=node.parts)
 
     def _compile(
         self, node: Node, place: Place, build: Callable[[], _Compiled], parts: list[Node] | None = None
@@ -75,15 +75,11 @@ def refuse_lagging(node: Node, condition: Expression | None, records: Mapping[st
             node.report(f'reads "{name}", whose "settle" says that it lags, so it could decide on old rows; {advice}')
 
 
-def _parts(node: Node) -> list[Node]:
-    return [node[step] for step in node.spot.children] if node.spot else []
-
-
 def _refuse_variables(node: Node) -> None:
     """Else an author who pins `${ACCOUNT}` would send just those characters."""
     if isinstance(node.value, str) and re.fullmatch(r"\$\{[A-Za-z_]\w*(:-.*)?\}", node.value):
         node.report(f"environment variables are expanded only in settings; for the text itself, write ='{node.value}'")
-    for part in _parts(node):
+    for part in node.parts:
         _refuse_variables(part)
 
 

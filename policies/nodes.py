@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from ..postconditions.assertions import Place, place_text
 from ..postconditions.jsontext import Json, JsonObject
 from .documents import Document, Invalid, Problem, read_yaml
 from .results import as_list, as_object
@@ -18,6 +19,7 @@ from .yaml_text import Spot
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
+_SEPARATOR = re.compile("[:= ]")
 _A_MAP, _A_LIST = "must be a map of keys to values", "must be a list"
 # pydantic's own words are Python's.
 _WORDING = {
@@ -41,6 +43,7 @@ class Sources:
 
     documents: list[Document] = field(default_factory=list[Document])
     problems: list[Problem] = field(default_factory=list[Problem])
+    reported: set[tuple[str, Place]] = field(default_factory=set[tuple[str, Place]])
     # Texts that still hold a `${VAR}`, because it is unset.
     unexpanded: set[str] = field(default_factory=set[str])
 
@@ -61,7 +64,7 @@ class Sources:
 class Node:
     sources: Sources = field(repr=False)
     document: Document = field(repr=False)
-    path: tuple[str | int, ...]
+    path: Place
     value: Json = field(repr=False)
     # None: the file does not have this part.
     spot: Spot | None = field(repr=False)
@@ -81,7 +84,8 @@ class Node:
         """Skips the steps that the file does not have."""
         node = self
         for step in path:
-            node = node[step] if step in node else node
+            if step in node:
+                node = node[step]
         return node
 
     @property
@@ -96,12 +100,22 @@ class Node:
             return self.value
         return self.spot.text if self.spot and self.value is not None else None
 
+    @property
+    def parts(self) -> list["Node"]:
+        return [self[step] for step in self.spot.children] if self.spot else []
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether a problem has been reported anywhere in it."""
+        here = (self.document.file, self.path) in self.sources.reported or bool(self.spot and self.spot.broken)
+        return here or any(part.is_faulty for part in self.parts)
+
     def report(self, message: str, *, at_key: bool = False) -> None:
         if self.spot and self.spot.broken and not at_key:
             return
         steps = self.path[:-1] if at_key else self.path
-        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
-        text = " ".join((f"{where}: {message}" if where else message).splitlines())
+        text = " ".join((f"{place_text(steps)}: {message}" if steps else message).splitlines())
+        self.sources.reported.add((self.document.file, self.path))
         self.sources.problems.append(self.document.problem(self.path, text, at_key=at_key))
 
     def check_name(self, kind: str, name: str, known: Collection[str], *, at_key: bool = False) -> bool:
@@ -189,20 +203,24 @@ class Node:
         return changed
 
     def _report_all(self, model: type[BaseModel], errors: list[ErrorDetails]) -> None:
-        reported: set[tuple[str | int, ...]] = set()
+        reported: set[Place] = set()
         # A misspelt key is one mistake, not an unknown key and a missing one.
         for error in errors:
             if error["type"] == "extra_forbidden":
                 *holder, key = error["loc"]
                 known = _keys(_model_at(model, holder))
                 self.at(error["loc"]).report(_unknown_key(str(key), known), at_key=True)
-                reported.add((*self.at(holder).path, closest(str(key), known) or ""))
+                reported.add((*self.at(holder).path, closest(_SEPARATOR.split(str(key))[0], known) or ""))
         for error in errors:
             node = self.at(error["loc"])
             path = (*node.path, error["loc"][-1]) if error["type"] == "missing" else node.path
             # An item that is refused leaves its list too short, and each branch of a union has its own complaint.
             if error["type"] != "extra_forbidden" and not any(other[: len(path)] == path for other in reported):
-                node.report(_wording(error, node), at_key=error["loc"][-1:] == ("[key]",))
+                branches = [
+                    other for other in errors if other["type"] in _WORDING and self.at(other["loc"]).path == path
+                ]
+                wordings = dict.fromkeys(_wording(branch, node) for branch in [error, *branches])
+                node.report(", or ".join(wordings), at_key=error["loc"][-1:] == ("[key]",))
                 reported.add(path)
 
 
@@ -233,8 +251,9 @@ def _model_at(model: type[BaseModel], path: Iterable[str | int]) -> type[BaseMod
 
 def _unknown_key(key: str, known: list[str]) -> str:
     # What follows may be a secret.
-    if name := re.match(r"[^:= ]*(?=[:= ])", key):
-        return f'unknown key; put a colon and then a space after "{name[0]}", and quote a value that holds a comma'
+    name, *rest = _SEPARATOR.split(key)
+    if rest:
+        return f'unknown key; put a colon and then a space after "{name}", and quote a value that holds a comma'
     return f'unknown key "{key}"; {alternatives(key, known)}'
 
 

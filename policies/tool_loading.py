@@ -1,5 +1,6 @@
 """A workflow's `tools`."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -112,6 +113,8 @@ class ToolLoader:
             member.check_name("record", record, self.records, at_key=True)
             if member.value is None:
                 member.report("needs the row's key, such as =args.id")
+            elif re.match(r"(args|result|context)[.\[]", member.text or ""):
+                member.report(f"is plain text, the same for every call; did you mean ={member.text}?")
             elif key := compiler.value(member, place):
                 keys[record] = key
         return keys

@@ -1,0 +1,40 @@
+"""Configs for tests: written to a folder, then loaded."""
+
+import re
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from stategate.policies.documents import Invalid, Problem
+from stategate.policies.loading import load_policy
+from stategate.policies.policy import Policy
+
+DOCS = Path(__file__).parents[2] / "docs"
+ENVIRON = {
+    "HOTEL_TOKEN": "s3cret-hotel",
+    "BOT_TOKEN": "s3cret-bot",
+    "MANAGER_TOKEN": "s3cret-manager",
+    "HOOK_SECRET": "whsec_s3cretAA",
+    "HOTEL_DB": "postgres://reader:s3cret@db.example/hotel",
+}
+
+
+def yaml_blocks(page: Path) -> list[str]:
+    return re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def full_example() -> str:
+    return yaml_blocks(DOCS / "config.md")[0]
+
+
+def load(folder: Path, text: str, environ: dict[str, str] = ENVIRON, *, secrets: bool = True) -> Policy:
+    path = folder / "stategate.yaml"
+    path.write_text(dedent(text).lstrip("\n"))
+    return load_policy(path, environ=environ, secrets=secrets)
+
+
+def problems(folder: Path, text: str, environ: dict[str, str] = ENVIRON) -> list[Problem]:
+    with pytest.raises(Invalid) as caught:
+        load(folder, text, environ)
+    return caught.value.problems

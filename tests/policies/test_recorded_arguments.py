@@ -1,0 +1,46 @@
+"""The argument checker against real servers' schemas and real calls."""
+
+from pathlib import Path
+
+import pytest
+
+from stategate.policies.arguments import ArgumentChecker, BadArguments
+from stategate.policies.documents import load_json, read_json_lines
+from stategate.policies.policy import Case, Tool
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the recorded runs are not beside this checkout")
+
+
+def same_but_for_numbers(checked, sent):
+    if isinstance(sent, dict):
+        return checked.keys() == sent.keys() and all(same_but_for_numbers(checked[name], sent[name]) for name in sent)
+    if isinstance(sent, list):
+        return len(checked) == len(sent) and all(map(same_but_for_numbers, checked, sent))
+    return checked == sent or checked == float(sent)
+
+
+# In airline run 5.1 the model adds `origin` and `destination` to each flight, which the tool does not declare.
+@pytest.mark.parametrize(
+    ("source", "refused"), [("airline", {("5.1", "update_reservation_flights")}), ("thinkingbox", set())]
+)
+def test_the_calls_of_right_runs_pass(source, refused):
+    tools = load_json(DATA / source / "tools.json")
+    checkers = {
+        (server, tool["name"]): ArgumentChecker(tool["inputSchema"], Tool(tool["name"], "", (Case("write"),)), 64)
+        for server, listed in (tools if isinstance(tools, dict) else {None: tools}).items()
+        for tool in listed
+    }
+    runs = (run for _, run in read_json_lines(DATA / source / "runs.jsonl.xz"))
+    right = [run for run in runs if run["passed"] and run.get("variant", "golden") == "golden"]
+    faults = {}
+    for run in right:
+        for call in run["calls"]:
+            try:
+                checked = checkers[run.get("server"), call["tool"]].check(call["arguments"], {}, closed=True)
+            except BadArguments as error:
+                faults[run["run"], call["tool"]] = str(error)
+            else:
+                assert same_but_for_numbers(checked, call["arguments"])
+    assert right
+    assert faults.keys() == refused, faults
