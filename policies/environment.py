@@ -20,10 +20,9 @@ class Environment:
 
     def expand(self, node: Node, keys: Collection[str]) -> Node:
         """The node, with variables expanded at any depth under these keys."""
-        if not isinstance(node.value, dict):
-            return node
-        members = as_object(node.value).items()
-        return replace(node, value={key: self._value(node[key]) if key in keys else value for key, value in members})
+        members = as_object(node.value)
+        expanded = {key: self._value(node[key]) for key in members if key in keys}
+        return replace(node, value=members | expanded) if expanded else node
 
     def _value(self, node: Node) -> Json:
         if isinstance(node.value, dict):

@@ -8,6 +8,7 @@ from secrets import token_urlsafe
 
 from pydantic import SecretStr
 
+from ..postconditions.values import as_number
 from .database_urls import database_url
 from .environment import Environment
 from .nodes import Node, Sources, refuse_repeats
@@ -54,7 +55,7 @@ def load_policy(path: str | Path, *, environ: Mapping[str, str] = os.environ, se
 
 def _stop_if_newer(version: Node) -> None:
     """The rest of a newer file would give only misleading errors."""
-    if isinstance(version.value, int | float) and version.value > VERSION:
+    if (as_number(version.value) or 0) > VERSION:
         version.report(f"this stategate reads version {VERSION}, and the file is newer; upgrade stategate")
         version.sources.raise_problems()
 

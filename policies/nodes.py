@@ -20,6 +20,7 @@ from .yaml_text import Spot
 _Model = TypeVar("_Model", bound=BaseModel)
 
 _SEPARATOR = re.compile("[:= ]")
+_NO_VALUE = 'has no value; give it one, or remove the key (a "#" starts a comment, unless it is in quotes)'
 _A_MAP, _A_LIST = "must be a map of keys to values", "must be a list"
 # pydantic's own words are Python's.
 _WORDING = {
@@ -77,8 +78,8 @@ class Node:
         return self.spot is not None and step in self.spot.children
 
     def has_near(self, key: str) -> bool:
-        """Whether the key is there, if misspelt: that is reported as unknown, and need not be as missing too."""
-        return closest(key, as_object(self.value), cutoff=0.8) is not None
+        """Whether the key is there but misspelt: that is reported as unknown, and need not be as missing too."""
+        return closest(key, as_object(self.value).keys() - {key}, cutoff=0.8) is not None
 
     def at(self, path: Iterable[str | int]) -> "Node":
         """Skips the steps that the file does not have."""
@@ -125,14 +126,16 @@ class Node:
 
     def members(self) -> dict[str, "Node"]:
         """A map's values. A key with nothing after it is an empty map."""
-        if self.value is not None and not isinstance(self.value, dict):
+        members = {name: self[name] for name in as_object(self.value)}
+        if self.value not in (None, {}) and not members:
             self.report(_A_MAP)
-        return {name: self[name] for name in as_object(self.value)}
+        return members
 
     def items(self) -> list["Node"]:
-        if self.value is not None and not isinstance(self.value, list):
+        items = [self[at] for at in range(len(as_list(self.value)))]
+        if self.value not in (None, []) and not items:
             self.report(f'{_A_LIST}; start each item with "- "')
-        return [self[at] for at in range(len(as_list(self.value)))]
+        return items
 
     def one_or_many(self) -> list[tuple[str, "Node"]]:
         """Each name of a list, or the one that is written without brackets."""
@@ -164,11 +167,15 @@ class Node:
 
         The caller reads the keys in `apart` itself. `stand_ins` take the place of required keys that cannot be had.
         """
+        data = {key: deepcopy(value) for key, value in as_object(self.value).items() if key not in apart}
         if not isinstance(self.value, dict):
             self.report(f"{_A_MAP}, such as {', '.join(_keys(model)[:3])}")
             return None
+        # To take a blank `that:` or `workflows:` for an absent one would quietly loosen the guard.
+        for key in data.keys() & _keys(model):
+            if data[key] is None and (spot := self[key].spot) and spot.text == "":
+                self[key].report(_NO_VALUE)
         stand_ins = stand_ins or {}
-        data = {key: deepcopy(value) for key, value in as_object(self.value).items() if key not in apart}
         data |= {key: stand_ins[key] for key in apart if key in stand_ins}
         # Once a key is dropped, new errors may only follow from that.
         whole = True
@@ -263,7 +270,7 @@ def _wording(error: ErrorDetails, node: Node) -> str:
     if kind == "missing":
         return f'"{error["loc"][-1]}" is missing'
     if node.value is None and node.spot:
-        return 'has no value; give it one, or remove the key (a "#" starts a comment, unless it is in quotes)'
+        return _NO_VALUE
     if kind == "literal_error":
         close = closest(node.text or "", re.findall(r"'([^']*)'", context["expected"]))
         return "must be " + context["expected"].replace("'", "") + (f'; did you mean "{close}"?' if close else "")

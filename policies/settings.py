@@ -24,7 +24,7 @@ from .error_matches import ErrorMatch
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"b": 1, "kb": 1000, "mb": 1000**2, "gb": 1000**3, "kib": 1024, "mib": 1024**2, "gib": 1024**3}
-_AMOUNT_AND_UNIT = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+) ?([a-z]*)", re.ASCII)
+_AMOUNT_AND_UNIT = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)[ \xa0]?([a-z]*)", re.ASCII)
 _TEN_YEARS = 3650 * 86400
 
 
@@ -46,7 +46,7 @@ def _bytes(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple | set | frozenset) else [value]
+    return [value] if isinstance(value, str | int | float | SecretStr) else value
 
 
 def _words(value: Any) -> Any:

@@ -122,7 +122,7 @@ class WorkflowSpec(Settings):
 
 
 class ConfigSpec(Settings):
-    version: Literal[1] = VERSION
+    version: int = Field(default=VERSION, ge=1, le=VERSION)
     database: Name = "sqlite:///stategate.db"
     upstreams: dict[str, UpstreamSettings] = {}
     auth: AuthSettings | None = None

@@ -39,7 +39,7 @@ def _workflow(
         upstreams = tuple(dict.fromkeys(spec.upstreams))
     language = _language(node["let"], records)
     lists_tools = isinstance(node["tools"].value, dict)
-    if not lists_tools and node["tools"].value != "all" and ("tools" in node or not node.has_near("tools")):
+    if not lists_tools and node["tools"].value != "all" and not node.has_near("tools"):
         node["tools"].report('must be "all", or a map from each tool to its effect, such as {get_booking: read}')
     tools = ToolLoader(language, records, upstreams).load(node["tools"]) if lists_tools else {}
     rules = load_rules(node["rules"], language, records, tools if lists_tools else None)

@@ -7,7 +7,7 @@ repeated key and expands aliases without bound.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -64,7 +64,7 @@ def parse_yaml(text: str) -> tuple[Json, Spot | None, list[Mistake]]:
     except Mistake as mistake:
         fatal = mistake
     except ReaderError as error:
-        before = text[: error.position]
+        before = text[: cast(Any, error).position]
         position = before.count("\n") + 1, len(before) - before.rfind("\n")
         fatal = Mistake(position, "not valid YAML: this is a control character; is it a text file?")
     except MarkedYAMLError as error:
@@ -80,12 +80,15 @@ def _syntax_mistake(error: Any, lines: list[str]) -> Mistake:
     unclosed = error.context_mark and "quoted scalar" in (error.context or "") and "escape" not in error.problem
     if unclosed:
         return Mistake(_position(error.context_mark), "not valid YAML: this quote is never closed")
-    line = lines[min(mark.line, len(lines) - 1)]
+    number: int = min(int(mark.line), len(lines) - 1)
+    line = lines[number]
     indent = line[: len(line) - len(line.lstrip())]
     if "\t" in indent or line[mark.column : mark.column + 1] == "\t":
         return Mistake(_position(mark), "not valid YAML: a tab; YAML takes only spaces here")
-    if "\xa0" in line:
-        advice = "this line has a no-break space, as pasted text often does; use plain spaces"
+    if line.startswith("```"):
+        advice = "this is a Markdown fence; remove it, and the one at the end"
+    elif "\xa0" in line + lines[max(number - 1, 0)]:
+        advice = "this line or the one above has a no-break space, as pasted text often does; use plain spaces"
     elif re.search("[\u2018\u2019\u201c\u201d]", line):
         advice = "this line has curly quotes; use straight ones"
     elif "escape" in error.problem:

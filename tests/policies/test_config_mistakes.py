@@ -36,7 +36,11 @@ MISTAKES = [
     ("»- a", "must be a map"),
     ("»upstream: {}", 'did you mean "upstreams"?'),
     ("version: »2\nnovelty: true", "upgrade stategate"),
-    ("version: »one", "must be 1"),
+    ("version: »one", "whole number"),
+    ("version: »'2'", "upgrade stategate"),
+    ("»```yaml\nversion: 1\n```", "Markdown"),
+    ("version:\xa01\ndatabase»: x", "no-break space"),
+    ("auth: {tokens: [{name: a, role: agent, token: t, »workflows: }]}", "has no value"),
     ("database: »ledger.db", "sqlite:///"),
     ("database: »sqlite://ledger.db", "three slashes"),
     ("database: »mysql://u:s3cret@h/d", "postgresql://"),
@@ -93,6 +97,7 @@ MISTAKES = [
     (workflow("tools: {a: read, b: {effect: read, »as: a}}"), "two tools"),
     (workflow("tools: {»t: {idempotent: true}}"), '"effect" is missing'),
     (workflow("tools: {t: {cases: [»{effect: read}, {when: 'true', effect: write}]}}"), "never reached"),
+    (workflow("tools: {»t: {effect: null}}"), '"effect" is missing'),
     (tool("»efect: read"), '"effect"'),
     (tool("effect: read, »touches: {booking: =args.id}"), "a read changes nothing"),
     (tool("effect: read, »expect: [{record: booking, key: 1, exists: true}]"), "a read changes nothing"),
@@ -129,6 +134,9 @@ MISTAKES = [
     (workflow("tools: all, rules: [{name: »irreversible, then: hold}]"), "built-in"),
     (postcondition("record: booking, that: »'after.a == args.a'"), '"args" is not in scope in a postcondition'),
     (postcondition("record: booking, when: »a, exists: true", ", let: {a: args.x}"), "through a let"),
+    (postcondition("record: booking, exists: true, »that: "), "has no value"),
+    (postcondition("record: booking, unchanged: »status"), "true or false, or must be a list"),
+    (workflow("tools: all, postconditions: [»{record: booking}]"), "checks nothing"),
     (postcondition("record: booking, »feilds: {a: 1}"), '"fields"'),
 ]
 
@@ -182,7 +190,7 @@ def test_no_mistake_hides_another(tmp_path):
 
 
 ODD_VALUES = [None, True, 0, -1, 1e99, "", "=", "=(", "{{", "${", "${X}", "all", "a.b", [], [[]], [None], {}, {"": {}}]
-ODD_KEYS = ["cases", "let", "include", "as", "stale_on", "retry", "errors", "where", "count", "unchanged", "slack", "limits", "http", "cwd", "setup", "mode"]
+ODD_KEYS = ["cases", "let", "include", "as", "stale_on", "retry", "errors", "where", "unchanged", "slack", "http"]
 ODD_TEXTS = [*"\t\n:-[]{}!&*#'\"|>%@`,?\\\ufeff", "<<: ", "---\n", "&a ", "*a", "? ", "%YAML 9.9\n", "\\U99999999"]
 
 

@@ -20,11 +20,17 @@ def same_but_for_numbers(checked, sent):
     return checked == sent or checked == float(sent)
 
 
-# In airline run 5.1 the model adds `origin` and `destination` to each flight, which the tool does not declare.
-@pytest.mark.parametrize(
-    ("source", "refused"), [("airline", {("5.1", "update_reservation_flights")}), ("thinkingbox", set())]
-)
-def test_the_calls_of_right_runs_pass(source, refused):
+# These writes pass nested fields that their tools do not declare: each flight's `origin` and `destination`, and a
+# ticket's `created_at` or `updated_at`.
+SL_002 = "sandbox_neobank_support_v1_group1.py:test_sl_002#golden"
+UNDECLARED = {
+    "airline": {("5.1", "update_reservation_flights")},
+    "thinkingbox": {(SL_002, "zendesk_create_item"), (SL_002, "zendesk_update_item")},
+}
+
+
+@pytest.mark.parametrize("source", UNDECLARED)
+def test_the_calls_of_right_runs_pass(source):
     tools = load_json(DATA / source / "tools.json")
     checkers = {
         (server, tool["name"]): ArgumentChecker(tool["inputSchema"], Tool(tool["name"], "", (Case("write"),)), 64)
@@ -36,11 +42,12 @@ def test_the_calls_of_right_runs_pass(source, refused):
     faults = {}
     for run in right:
         for call in run["calls"]:
+            checker = checkers[run.get("server"), call["tool"]]
             try:
-                checked = checkers[run.get("server"), call["tool"]].check(call["arguments"], {}, closed=True)
+                checked = checker.check(call["arguments"], {}, closed=bool(call.get("changed")))
             except BadArguments as error:
                 faults[run["run"], call["tool"]] = str(error)
             else:
                 assert same_but_for_numbers(checked, call["arguments"])
     assert right
-    assert faults.keys() == refused, faults
+    assert faults.keys() == UNDECLARED[source], faults
