@@ -13,7 +13,7 @@ from mcp.shared.inbound import x_mcp_header_map
 from ..policies.arguments import ArgumentChecker
 from ..policies.policy import OWN_TOOLS, Policy, Tool, ToolSource, Workflow
 from ..policies.results import as_object
-from ..policies.suggestions import suggestion
+from ..policies.suggestions import alternatives
 from ..postconditions.jsontext import JsonObject
 from .messages import INVALID_PARAMS, RpcError
 from .own_tools import own_tools
@@ -195,7 +195,7 @@ class Catalog:
         found = _provider(tool, candidates)
         if isinstance(found, str) and all(each.tools is not None for each in candidates):
             offered = [name for each in candidates for name in each.tools or ()]
-            hint = "set `upstream` to choose one" if tool in offered else suggestion(tool, offered)
+            hint = "set `upstream` to choose one" if tool in offered else alternatives(tool, offered)
             self._warn("a tool is unavailable", **owner, tool=tool, problem=found, hint=hint)
         return found
 

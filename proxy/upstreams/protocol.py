@@ -48,7 +48,7 @@ def notification(method: str, params: JsonObject) -> JsonObject:
 
 def stamp(params: JsonObject, modern: bool, capabilities: JsonObject | None) -> JsonObject:
     """A copy of `params` whose `_meta` describes this hop, not the caller's."""
-    meta = dict(params.get("_meta") or ())
+    meta: JsonObject = dict(params.get("_meta") or ())
     stamped = {**params, "_meta": meta}
     if modern:
         meta[PROTOCOL_VERSION_META_KEY] = MODERN
