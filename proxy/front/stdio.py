@@ -13,8 +13,8 @@ from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
 from ..upstreams.framing import Lines, Unparsed
-from ..upstreams.link import Background
 from ..upstreams.protocol import CANCELLED, LEGACY, MODERN, notification
+from ..upstreams.tasks import Tasks
 from .calls import Call
 from .methods import DEFAULT_LOG_LEVEL, Methods
 from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse, usable_id
@@ -88,7 +88,7 @@ class _Session:
         self._caller = caller
         self._run = run
         self._send = send
-        self._background = Background()
+        self._tasks = Tasks()
         self._in_flight: dict[RequestId, asyncio.Task[None]] = {}
         self._legacy_version = LEGACY[-1]
         self._log_level = DEFAULT_LOG_LEVEL
@@ -116,12 +116,12 @@ class _Session:
 
         def notify(method: str, params: JsonObject) -> None:
             if self._in_flight.get(request_id) is task:
-                self._send(notification(method, params))
+                self._notify(method, params)
 
         call = Call(
             self._caller, request_id, message.method, message.params, version, capabilities, notify, self._run, "pipe"
         )
-        task = self._in_flight[request_id] = self._background.spawn(self._answer(call))
+        task = self._in_flight[request_id] = self._tasks.spawn(self._answer(call))
 
     def _notified(self, message: Message) -> None:
         if message.method == CANCELLED:
@@ -130,8 +130,10 @@ class _Session:
                 task.cancel()
         elif message.method == "notifications/initialized" and not self._following:
             self._following = True
-            changes = self._methods.audiences.follow(self._caller, lambda *change: self._send(notification(*change)))
-            self._background.spawn(changes)
+            self._tasks.spawn(self._methods.audiences.follow(self._caller, self._notify))
+
+    def _notify(self, method: str, params: JsonObject) -> None:
+        self._send(notification(method, params))
 
     async def _answer(self, call: Call) -> None:
         try:
@@ -156,4 +158,4 @@ class _Session:
             await asyncio.wait(self._in_flight.values())
 
     async def stop(self) -> None:
-        await self._background.stop()
+        await self._tasks.stop()

@@ -10,8 +10,9 @@ from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..messages import Notify
 from .http_link import HttpLink
-from .link import Background, Link
+from .link import Link
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS
+from .tasks import Tasks
 
 _LONGEST_PAUSE = 30.0
 _SUBSCRIBE_SECONDS = 5.0
@@ -24,7 +25,7 @@ class ChangeFeed:
         self._link = link
         self._capabilities = capabilities
         self._notify = notify
-        self._streams = Background()
+        self._streams = Tasks()
         self._uris: frozenset[str] = frozenset()
         self._resource_stream: asyncio.Task[None] | None = None
         self._subscribing = asyncio.Lock()

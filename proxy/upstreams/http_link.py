@@ -18,9 +18,10 @@ from ...policies.results import as_object
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ..messages import Notify
 from .framing import Events, TooLarge
-from .link import Background, Link, answers, outcome_of
+from .link import Link, answers, outcome_of
 from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object
 from .redaction import Redactor
+from .tasks import Tasks
 
 MAX_CONNECTIONS = 100
 # A request written to a connection that the server is closing is "lost". Servers close idle ones after 2 s or more.
@@ -62,9 +63,9 @@ def _session(headers: Mapping[str, str]) -> aiohttp.ClientSession:
 
 class HttpLink(Link):
     def __init__(
-        self, name: str, background: Background, on_notification: Notify, pool: Pool, limit: int, redactor: Redactor
+        self, name: str, tasks: Tasks, on_notification: Notify, pool: Pool, limit: int, redactor: Redactor
     ) -> None:
-        super().__init__(name, background, on_notification)
+        super().__init__(name, tasks, on_notification)
         self._pool = pool
         self._limit = limit
         self._redactor = redactor

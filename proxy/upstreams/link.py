@@ -2,11 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Mapping
-from contextvars import Context
-from typing import Any
+from collections.abc import Mapping
 
-import structlog
 from mcp_types import METHOD_NOT_FOUND
 
 from ...policies.outcomes import Outcome
@@ -23,33 +20,7 @@ from .protocol import (
     notification,
     stamp,
 )
-
-log = structlog.get_logger()
-
-
-class Background:
-    """Tasks that nobody awaits: kept alive, logged if they fail, and stopped together."""
-
-    def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[Any]] = set()
-
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        # It must not log or trace as the call that happened to start it.
-        task = asyncio.create_task(work, context=Context())
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        return task
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.error("background task failed", exc_info=error)
-
-    async def stop(self) -> None:
-        while tasks := list(self._tasks):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+from .tasks import Tasks
 
 
 def answers(message: JsonObject, request_id: int) -> bool:
@@ -69,13 +40,13 @@ def outcome_of(reply: JsonObject) -> Outcome:
 class Link(ABC):
     """Once `broken` is set a link takes no new requests, and its upstream makes another."""
 
-    def __init__(self, name: str, background: Background, on_notification: Notify) -> None:
+    def __init__(self, name: str, tasks: Tasks, on_notification: Notify) -> None:
         self.name = name
         self.version = MODERN
         # Set once the handshake is over.
         self.established = False
         self.broken = asyncio.Event()
-        self._background = background
+        self._tasks = tasks
         self._on_notification = on_notification
         self._last_id = 0
         self._listeners: dict[int, Notify] = {}
@@ -135,7 +106,7 @@ class Link(ABC):
 
     def _abandon(self, request_id: int, reason: str) -> None:
         if self.established and not self.broken.is_set():
-            self._background.spawn(self.tell(notification(CANCELLED, {"requestId": request_id, "reason": reason})))
+            self._tasks.spawn(self.tell(notification(CANCELLED, {"requestId": request_id, "reason": reason})))
 
     def _receive(self, message: JsonObject, notify: Notify | None) -> None:
         """Handle a message that is no reply. `notify` belongs to the request that it came with, if one is known."""
@@ -143,7 +114,7 @@ class Link(ABC):
         if not isinstance(method, str):
             return
         if "id" in message:
-            self._background.spawn(self.tell(_answer(message["id"], method)))
+            self._tasks.spawn(self.tell(_answer(message["id"], method)))
             return
         if method == PROGRESS:
             listener = self._listener(params.get("progressToken")) if self.shared else notify

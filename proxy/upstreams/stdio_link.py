@@ -19,9 +19,10 @@ from ...policies.settings import UpstreamSettings
 from ...postconditions.jsontext import JsonObject, dump_bytes, loads
 from ..messages import Notify
 from .framing import Lines, Unparsed
-from .link import Background, Link, outcome_of, own_id
+from .link import Link, outcome_of, own_id
 from .protocol import is_object
 from .redaction import Redactor
+from .tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -43,10 +44,8 @@ def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
 
 
 class StdioLink(Link, asyncio.SubprocessProtocol):
-    def __init__(
-        self, name: str, background: Background, on_notification: Notify, limit: int, redactor: Redactor
-    ) -> None:
-        super().__init__(name, background, on_notification)
+    def __init__(self, name: str, tasks: Tasks, on_notification: Notify, limit: int, redactor: Redactor) -> None:
+        super().__init__(name, tasks, on_notification)
         self._limit = limit
         self._redactor = redactor
         self._output = Lines(limit)
@@ -65,8 +64,8 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
     async def spawn(self, settings: UpstreamSettings) -> None:
         """Raises OSError."""
         environment = get_default_environment() | {key: value.get_secret_value() for key, value in settings.env.items()}
-        name, *arguments = settings.command or ()
-        command = [_program(name, settings.cwd, environment), *arguments]
+        command = list(settings.command or ())
+        command[0] = _program(command[0], settings.cwd, environment)
         start = asyncio.get_running_loop().subprocess_exec
         if sys.platform == "win32":
             self._process, _ = await start(lambda: self, *command, env=environment, cwd=settings.cwd)

@@ -18,10 +18,11 @@ from ..messages import Notify
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
 from .http_link import HttpLink, Pool
-from .link import Background, Link
+from .link import Link
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
 from .redaction import Redactor
 from .stdio_link import StdioLink
+from .tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -48,7 +49,7 @@ class Upstream:
         self._limits = limits
         self._on_change = on_change
         self._redactor = Redactor(settings)
-        self._background = Background()
+        self._tasks = Tasks()
         self._pool: Pool | None = None
         self._link: Link | None = None
         self._feed: ChangeFeed | None = None
@@ -73,7 +74,7 @@ class Upstream:
     async def connect(self, wait: float) -> bool:
         """Wait for the attempt under way, or start one at once. It goes on when `wait` runs out."""
         if not self.connected and not self._closed:
-            self._keeper = self._keeper or self._background.spawn(self._keep_connected())
+            self._keeper = self._keeper or self._tasks.spawn(self._keep_connected())
             self._wanted.set()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._attempt_over.wait(), wait)
@@ -120,7 +121,7 @@ class Upstream:
     def unwatch(self, uris: Collection[str]) -> None:
         self._watched -= Counter(uris)
         if not self._closed:
-            self._background.spawn(self._subscribe())
+            self._tasks.spawn(self._subscribe())
 
     async def _subscribe(self) -> None:
         if self._feed is not None:
@@ -130,7 +131,7 @@ class Upstream:
         self._closed = True
         self.problem = "the proxy is shutting down"
         self._attempt_over.set()
-        await self._background.stop()
+        await self._tasks.stop()
         if self._pool is not None:
             await self._pool.close()
 
@@ -160,7 +161,7 @@ class Upstream:
             return
         self._link, self.problem = link, None
         self._feed = feed = ChangeFeed(link, self.capabilities, self._notified)
-        followers = Background()
+        followers = Tasks()
         try:
             log.info("upstream connected", upstream=self.name, protocol=link.version, tools=len(self.tools or ()))
             feed.start()
@@ -216,11 +217,11 @@ class Upstream:
     def _new_link(self) -> Link:
         limit = self._limits.reply_bytes
         if self.settings.url is None:
-            return StdioLink(self.name, self._background, self._notified, limit, self._redactor)
+            return StdioLink(self.name, self._tasks, self._notified, limit, self._redactor)
         if self._pool is None:
             headers = {name: value.get_secret_value() for name, value in self.settings.headers.items()}
             self._pool = Pool(self.settings.url, headers)
-        return HttpLink(self.name, self._background, self._notified, self._pool, limit, self._redactor)
+        return HttpLink(self.name, self._tasks, self._notified, self._pool, limit, self._redactor)
 
     async def _set_up(self, link: Link, timeout: float) -> None:
         for call in self.settings.setup:
