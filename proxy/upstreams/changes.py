@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Set
-from contextlib import suppress
 
 from ...policies.outcomes import Outcome
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
+from ..background import wait_for
 from ..messages import Notify
 from .http_link import HttpLink
 from .link import Link
@@ -91,8 +91,7 @@ class ChangeFeed:
         try:
             if self._uris:
                 self._resource_stream = self._listen({"resourceSubscriptions": sorted(self._uris)}, notify)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(acknowledged.wait(), _SUBSCRIBE_SECONDS)
+                await wait_for(acknowledged, _SUBSCRIBE_SECONDS)
         finally:
             if old is not None:
                 old.cancel()

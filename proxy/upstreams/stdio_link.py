@@ -17,6 +17,7 @@ from mcp.client.stdio import get_default_environment
 from ...policies.outcomes import Outcome
 from ...policies.settings import UpstreamSettings
 from ...postconditions.jsontext import JsonObject, dump_bytes, loads
+from ..background import wait_for
 from ..messages import Notify
 from .framing import Lines, Unparsed
 from .link import Link, outcome_of, own_id
@@ -194,7 +195,6 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         if self._process is None:
             return
         self._input.close()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
+        await wait_for(self._exited, _EXIT_SECONDS)
         self._process.close()
         self._lose_pending()

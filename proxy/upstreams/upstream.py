@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 
 import structlog
 from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
@@ -14,6 +13,7 @@ from ...policies.outcomes import Outcome
 from ...policies.results import as_object, result_text
 from ...policies.settings import Limits, UpstreamSettings
 from ...postconditions.jsontext import JsonObject
+from ..background import wait_for
 from ..messages import Notify
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
@@ -76,8 +76,7 @@ class Upstream:
         if not self.connected and not self._closed:
             self._keeper = self._keeper or self._tasks.spawn(self._keep_connected())
             self._wanted.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._attempt_over.wait(), wait)
+            await wait_for(self._attempt_over, wait)
         return self.connected
 
     async def request(
@@ -144,8 +143,7 @@ class Upstream:
             await self._live_once()
             steady = self.problem is None and time.monotonic() - started > _STEADY_SECONDS
             pause = _FIRST_PAUSE if steady else min(pause * 2, longest_pause)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), pause)
+            await wait_for(self._wanted, pause)
 
     async def _live_once(self) -> None:
         """Connect, and return when that fails or the link breaks."""
@@ -252,8 +250,7 @@ class Upstream:
     async def _keep_listed(self, link: Link) -> None:
         wait = _RELIST_SECONDS
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._tools_stale.wait(), wait)
+            await wait_for(self._tools_stale, wait)
             self._tools_stale.clear()
             announced, self._change_announced = self._change_announced, False
             try:
