@@ -19,10 +19,35 @@ ROW_VARIABLES = frozenset({"key", "before", "after", "added"})
 _CHECKS = ("fields", "exists", "unchanged", "that", "where", "count")
 
 
+def _given(name: str, schema: JsonObject | None = None) -> JsonObject:
+    return {"required": [name], "properties": {name: schema or {"not": {"type": "null"}}}}
+
+
+# `_contradictions`, as JSON Schema, for editors.
+_SCHEMA_RULES: list[Any] = [
+    {"anyOf": [_given(name) for name in _CHECKS]},
+    {"not": _given("key", {"type": ["null", "boolean"]})},
+    {"not": _given("unchanged", {"enum": [False, []]})},
+    {"properties": {"fields": {"pattern": "^=[^=]"}}},
+    {"if": _given("count"), "then": {"anyOf": [_given("where"), _given("key")]}},
+    {
+        "if": _given("exists", {"const": False}),
+        "then": {
+            "not": {
+                "anyOf": [_given("fields"), _given("unchanged"), _given("count", {"type": "integer", "minimum": 1})]
+            }
+        },
+    },
+    {"not": {"allOf": [_given("exists", {"const": True}), _given("count", {"const": 0})]}},
+]
+
+
 class AssertionSpec(BaseModel):
     """A statement about records after a change."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, title="Assertion")
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, title="Assertion", json_schema_extra={"allOf": _SCHEMA_RULES}
+    )
 
     name: StrictStr | None = Field(None, description="Shown in findings.")
     record: _Name = Field(description="The record, or offline the table, that it is about.")

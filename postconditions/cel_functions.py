@@ -11,11 +11,16 @@ from typing import Any
 from .field_types import parse_decimal
 from .values import as_instant, as_list, as_map, as_number, number_text, same, show, to_json
 
+
+def _divide(left: Any, right: Any) -> Any:
+    return left / right
+
+
 _ARITHMETIC: Mapping[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "/": operator.truediv,
+    "/": _divide,
     "%": operator.mod,
 }
 _ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
@@ -73,6 +78,10 @@ def _equal(left: Any, right: Any) -> bool:
     return left == right if isinstance(left, str) and isinstance(right, str) else same(left, right)
 
 
+def _unequal(left: Any, right: Any) -> bool:
+    return not _equal(left, right)
+
+
 def _contains(item: Any, container: Any) -> bool:
     if as_map(container) is None and as_list(container) is None:
         raise ValueError(f"`in` needs a list or a map, not {show(container)}")
@@ -121,6 +130,10 @@ def _timestamp(value: Any) -> datetime:
     return instant
 
 
+def _date(value: Any) -> str:
+    return _timestamp(value).date().isoformat()
+
+
 def _double(value: Any) -> Decimal:
     number = parse_decimal(value)  # CEL's own takes "nan", which is under and over no limit
     if number is None:
@@ -146,7 +159,7 @@ OPERATORS: Mapping[str, Callable[..., Any]] = {
     **{f"_{symbol}_": partial(_calculate, symbol) for symbol in _ARITHMETIC},
     **{f"_{symbol}_": partial(_order, symbol) for symbol in _ORDERINGS},
     "_==_": _equal,
-    "_!=_": lambda left, right: not _equal(left, right),
+    "_!=_": _unequal,
     "@in": _contains,
 }
 
@@ -157,7 +170,7 @@ FUNCTIONS: Mapping[str, tuple[Callable[..., Any], int, int]] = {
     "max": (partial(_extreme, "max", ">"), 1, 100),
     "pairs": (_pairs, 1, 2),
     "timestamp": (_timestamp, 1, 1),
-    "date": (lambda value: _timestamp(value).date().isoformat(), 1, 1),
+    "date": (_date, 1, 1),
     "double": (_double, 1, 1),
     "string": (_string, 1, 1),
 }

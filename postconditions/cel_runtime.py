@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeAlias
 
-from cel_expr_python import cel  # pyright: ignore[reportMissingModuleSource]
-from cel_expr_python.ext import (  # pyright: ignore[reportMissingModuleSource]
+from cel_expr_python import cel  # pyright: ignore[reportMissingModuleSource, reportMissingTypeStubs]
+from cel_expr_python.ext import (  # pyright: ignore[reportMissingModuleSource, reportMissingTypeStubs]
     ext_bindings,
     ext_lists,
     ext_math,
@@ -85,9 +85,13 @@ def _parsed_class() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Parsed"))
 
 
+def _call_back(words: list[Any]) -> Any:
+    return _callback.get()(words)
+
+
 @cache
 def _environment() -> cel.Env:
-    overload = cel.Overload(CALLBACK, cel.Type.DYN, [cel.Type.LIST], impl=lambda words: _callback.get()(words))
+    overload = cel.Overload(CALLBACK, cel.Type.DYN, [cel.Type.LIST], impl=_call_back)
     extensions: list[Any] = [
         ext_bindings.ExtBindings(),
         ext_lists.ExtLists(),

@@ -29,19 +29,21 @@ class Converted:
         self.value = self._convert(original, 0)
 
     def _convert(self, value: Any, depth: int) -> Any:
+        if type(value) is str and value.isascii() and "\0" not in value:  # most values are
+            return value
         if isinstance(value, str):
             return str(value) if is_safe_text(value) else self._unusable("text holds a NUL or a lone surrogate")
         if value is None or value is True or value is False:
             return value
         if isinstance(value, int):
             return int(value) if -(2**63) <= value < 2**64 else self._unusable("an integer is beyond 64 bits")
-        if isinstance(value, float | Decimal):
+        if isinstance(value, (float, Decimal)):
             number = float(value)
             in_range = math.isfinite(number) and bool(number) == bool(value)
             return number if in_range else self._unusable("a number is out of range")
         if depth >= MAX_DEPTH:
             return self._unusable(f"data is nested more than {MAX_DEPTH} deep")
-        if isinstance(value, dict | Mapping):
+        if isinstance(value, (dict, Mapping)):
             members = cast(Mapping[Any, Any], value)
             if not is_safe_text("".join(map(str, members))):
                 return self._unusable("a field's name holds a NUL or a lone surrogate")

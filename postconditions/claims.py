@@ -88,7 +88,7 @@ def _misreports(row: Row, claims: Sequence[JsonObject], changed: bool | None) ->
     else:
         # Several claims about one row tell its story in order.
         exists = claims[-1].get("exists")
-        stated: JsonObject = {path: value for claim in claims for path, value in (claim.get("fields") or {}).items()}
+        stated = {path: value for claim in claims for path, value in (as_map(claim.get("fields")) or {}).items()}
         for finding in state_findings(row, stated, exists):
             if finding.kind != "not_verified":  # an absent field, claimed as null
                 text = finding.message.replace(", expected it ", ", but you claimed it ", 1)

@@ -40,10 +40,19 @@ def _of_row(row: Row) -> Iterator[JsonObject]:
 
 def _of_list(row: Row) -> Iterator[JsonObject]:
     """Rows of a list have no keys, so each that changed is picked by all its values, and counted."""
-    changed = [part for part in row.parts if part.changed_paths()]
-    sides = [part.before if part.after is None else part.after for part in changed]
-    for where in {dumps(where): where for where in (dict(_fields(side, row.shape.ignore)) for side in sides)}.values():
-        yield {"where": where, "count": sum(part.matches(part.after, where) for part in row.parts)}
+    picks: dict[str, JsonObject] = {}
+    for part in row.parts:
+        if part.changed_paths():
+            where = dict(_fields(part.before if part.after is None else part.after, row.shape.ignore))
+            if "id" in where and not _count(row, {"id": where["id"]}):  # gone, and not merely changed
+                where = {"id": where["id"]}
+            picks[dumps(where)] = where
+    for where in picks.values():
+        yield {"where": where, "count": _count(row, where)}
+
+
+def _count(row: Row, where: JsonObject) -> int:
+    return sum(part.matches(part.after, where) for part in row.parts)
 
 
 def _ignored_at(ignore: Sequence[str], path: str) -> Sequence[str]:

@@ -1,6 +1,6 @@
 """Holds assertions against rows. Live runs and offline states differ only in the Evidence that they bring."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -107,7 +107,7 @@ class Judge:
             when = assertion.when
             if when and not when.names & ROW_VARIABLES and not when.test(self._scope):
                 return
-            where = assertion.where.evaluate(self._scope) if assertion.where else {}
+            where: JsonObject = assertion.where.evaluate(self._scope) if assertion.where else {}
             if assertion.key and assertion.picks:
                 for ref in keys_of(assertion, self._scope):
                     self._pick(assertion, where, [ref], ref)
@@ -152,7 +152,8 @@ class Judge:
                     row for row in whole.parts if row.matches(row.after, where) and self._applies(assertion, row)
                 ]
                 in_doubt = was_in_doubt
-        if not count:  # rows that were meant to go, or to stop matching
+        counted_down = spec.count is not None and all(row.matches(row.before, where) for row in picked)
+        if not count or counted_down:  # the rest were meant to go, or to stop matching
             gone = [row for row in examined if row.matches(row.before, where)]
             self.named += [(row, [WHOLE_ROW] if row.after is None else list(where)) for row in gone]
         if len(picked) > count or not in_doubt:
@@ -227,7 +228,7 @@ class Judge:
             check = replace(check, findings=with_words(check.findings, words))
         self.checks.append(check)
 
-    def extra_changes(self, row: Row, named: "dict[int | None, list[str]]") -> list[Finding]:
+    def extra_changes(self, row: Row, named: Mapping[int | None, Sequence[str]]) -> list[Finding]:
         """What `exact` finds in a row, given the paths that assertions named in each of its parts."""
         return unreadable(row, before_too=True) or [
             extra_change(part, path)

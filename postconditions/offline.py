@@ -216,9 +216,10 @@ def _parsed(assertions: Json) -> AssertionFile:
 
 def _explained(place: Place, kind: str, message: str, given: Json) -> tuple[Place, str]:
     if kind == "extra_forbidden":
-        known = AssertionSpec.model_fields if len(place) > 1 else AssertionFile.model_fields
-        misplaced = "; an assertion goes in the list under `expect`" if place[-1] in AssertionSpec.model_fields else ""
-        return place, f'unknown key "{place[-1]}"{misplaced or suggestion(str(place[-1]), known)}'
+        name = str(place[len(place) - 1])
+        known = AssertionFile.model_fields if place == (name,) else AssertionSpec.model_fields
+        misplaced = "; an assertion goes in the list under `expect`" if name in AssertionSpec.model_fields else ""
+        return place, f'unknown key "{name}"{misplaced or suggestion(name, known)}'
     if kind == "missing":
         return place[:-1], f"`{place[-1]}` is missing"
     if kind == "model_type":

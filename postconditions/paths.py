@@ -67,7 +67,9 @@ def differences(
             inner = [rest for each in skipped if (rest := beneath_item(each, index)) is not None]
             if old is not ABSENT and new is not ABSENT:
                 yield from differences(old, new, inner, f"{prefix}{index}")
-            elif "" not in inner:
-                yield f"{prefix}{index}", None if old is ABSENT else old, None if new is ABSENT else new
+                continue
+            old, new = (None if side is ABSENT else side for side in (old, new))
+            if not inner or any(differences(old, new, inner)):
+                yield f"{prefix}{index}", old, new
     elif not same(before, after):
         yield path, before, after

@@ -1,0 +1,71 @@
+"""The published JSON Schema. To renew it: python -m tests.postconditions.test_schema"""
+
+import itertools
+import json
+from pathlib import Path
+
+import jsonschema_rs
+
+from stategate.postconditions import MalformedInput, check
+from stategate.postconditions.assertions import AssertionFile
+
+PUBLISHED = Path(__file__).parents[2] / "docs" / "schemas" / "assertions.json"
+
+
+def current():
+    file = AssertionFile.model_json_schema()
+    definitions = file.pop("$defs")
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": file.pop("title"),
+        "anyOf": [file, {"type": "array", "items": {"$ref": "#/$defs/AssertionSpec"}}],
+        "$defs": definitions,
+    }
+
+
+def test_it_is_current():
+    assert json.loads(PUBLISHED.read_text()) == current()
+
+
+def loads(document):
+    """With the record declared whichever way suits it: a schema cannot know which records are `many`."""
+    for many in (False, True):
+        try:
+            check(document, {}, {}, records={"t": {"many": many}})
+        except MalformedInput:
+            continue
+        return True
+    return False
+
+
+def test_it_accepts_what_the_loader_does():
+    choices = {
+        "key": [1, None, True],
+        "where": [{"a": 1}, []],
+        "count": [0, 1, -1, "1"],
+        "fields": [{"a": 1}, "=after", "after", "==x", [], None],
+        "exists": [True, False, "no"],
+        "unchanged": [True, False, [], ["a"], [1]],
+        "that": ["true", True],
+        "nope": [1],
+    }
+    documents = [
+        {},
+        [],
+        3,
+        {"exact": 1},
+        {"ignore": {"t": "a"}},
+        {"ignore": {"t": ["a"]}},
+        {"other": 1},
+        [{"that": "true"}],
+    ]
+    for size in range(4):
+        for names in itertools.combinations(choices, size):
+            for values in itertools.product(*(choices[name] for name in names)):
+                documents.append({"expect": [{"record": "t"} | dict(zip(names, values, strict=True))]})
+    validator = jsonschema_rs.validator_for(json.loads(PUBLISHED.read_text()))
+    assert [document for document in documents if validator.is_valid(document) != loads(document)] == []
+
+
+if __name__ == "__main__":
+    PUBLISHED.write_text(json.dumps(current(), indent=2) + "\n")
