@@ -95,7 +95,7 @@ class Catalog:
         self._surfaces: dict[str, _Surface] = {}
         self._warned: set[tuple[str, ...]] = set()
         upstreams.on_change(self._changed)
-        self._refresh(policy.workflows.values())
+        self._refresh()
 
     def listing(self, workflow: Workflow) -> list[JsonObject]:
         return self._surfaces[workflow.name].listing
@@ -143,10 +143,10 @@ class Catalog:
 
     def _changed(self, upstream: Upstream, method: str, params: JsonObject) -> None:
         if method == TOOLS_CHANGED:
-            self._refresh(self._policy.workflows.values())
+            self._refresh()
 
-    def _refresh(self, workflows: Iterable[Workflow]) -> None:
-        for workflow in workflows:
+    def _refresh(self) -> None:
+        for workflow in self._policy.workflows.values():
             surface = self._relayed(workflow) if workflow.relays_all else self._guarded(workflow)
             surface.listing = [*(each.shown for each in surface.tools.values()), *own_tools(workflow)]
             self._surfaces[workflow.name] = surface
@@ -174,7 +174,10 @@ class Catalog:
     def _relayed(self, workflow: Workflow) -> _Surface:
         surface = _Surface()
         offers = {each.name: each.tools or () for each in self.upstreams_of(workflow)}
-        for name, (upstream, upstream_name) in public_names(offers, OWN_TOOLS).items():
+        # A rule may name a prefixed tool, which must keep that name while the upstream that it collides with is down.
+        ruled = {name for rule in workflow.rules for name in rule.tools or ()}
+        prefixed = [name for upstream, names in offers.items() for name in names if f"{upstream}__{name}" in ruled]
+        for name, (upstream, upstream_name) in public_names(offers, [*OWN_TOOLS, *prefixed]).items():
             applying = {rule.name for rule in workflow.rules_for(name)}
             if any(rule.name not in applying for rule in workflow.rules_for(upstream_name)):
                 # Under its prefix the tool would slip past the rules that name it.

@@ -11,6 +11,14 @@ from tests.wire.scripted import MODERN, PREFIX
 HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
+def write_config(folder, upstreams, workflow=None, **top_level):
+    """A config with the one workflow "w", which relays everything unless it is given."""
+    path = folder / "stategate.yaml"
+    workflows = {"w": workflow or {"tools": "all"}}
+    path.write_text(json.dumps({"version": 1, "upstreams": upstreams, "workflows": workflows, **top_level}))
+    return path
+
+
 def request(era, method, params=None, request_id=1):
     params = dict(params or {})
     if era == MODERN:

@@ -1,7 +1,12 @@
+from contextlib import AsyncExitStack
+
 import pytest
 
+from stategate.policies.loading import load_policy
 from stategate.policies.settings import Limits, UpstreamSettings
+from stategate.proxy.server import listening
 from stategate.proxy.upstreams import Upstreams
+from tests.wire.clients import RawClient, write_config
 from tests.wire.scripted import LEGACY, MODERN, Scripted
 
 
@@ -44,3 +49,23 @@ async def connect():
     yield make
     for upstreams in made:
         await upstreams.close()
+
+
+@pytest.fixture
+async def front(tmp_path, scripted):
+    """Serves the whole proxy on a loopback socket, in this process, and gives a client of it."""
+    async with AsyncExitStack() as stack:
+
+        async def serve(servers, workflow=None, *, era=MODERN, **top_level):
+            named = servers if isinstance(servers, dict) else {"shop": servers}
+            upstreams = {name: {"url": server.url} for name, server in named.items()}
+            policy = load_policy(write_config(tmp_path, upstreams, workflow, **top_level))
+            proxy = await stack.enter_async_context(listening(policy))
+            return RawClient(f"{proxy.url}/mcp/w", era)
+
+        yield serve
+
+
+@pytest.fixture
+async def shop(scripted):
+    return await scripted().start()

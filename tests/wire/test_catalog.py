@@ -1,4 +1,3 @@
-import json
 import random
 
 import pytest
@@ -7,23 +6,17 @@ from structlog.testing import capture_logs
 from stategate.policies.loading import load_policy
 from stategate.proxy.catalog import Catalog, ToolUnavailable, UnknownTool, public_names
 from stategate.proxy.upstreams import Upstreams
+from tests.wire.clients import write_config
 from tests.wire.scripted import until
-
-
-@pytest.fixture
-async def shop(scripted):
-    return await scripted().start()
 
 
 @pytest.fixture
 async def catalog_of(tmp_path):
     opened = []
 
-    async def make(servers, workflow, **config):
-        path = tmp_path / "stategate.yaml"
+    async def make(servers, workflow):
         settings = {name: {"url": server.url} for name, server in servers.items()}
-        path.write_text(json.dumps({"version": 1, "upstreams": settings, "workflows": {"w": workflow}, **config}))
-        policy = load_policy(path)
+        policy = load_policy(write_config(tmp_path, settings, workflow))
         opened.append(upstreams := Upstreams(policy.upstreams, policy.limits))
         catalog = Catalog(policy, upstreams)
         await upstreams.start()
@@ -104,6 +97,14 @@ async def test_a_prefix_is_no_way_round_a_rule(shop, scripted, catalog_of):
     assert names(catalog, workflow) == []
     with pytest.raises(ToolUnavailable):
         await catalog.find(workflow, "shop__echo")
+
+
+async def test_a_prefixed_name_that_a_rule_uses_stays_while_the_other_upstream_is_down(shop, scripted, catalog_of):
+    rule = {"name": "never", "tools": ["shop__echo"], "when": "true", "then": "deny"}
+    catalog, workflow = await catalog_of({"shop": shop, "desk": scripted()}, {"tools": "all", "rules": [rule]})
+    assert names(catalog, workflow) == ["shop__echo"]
+    with pytest.raises(UnknownTool):
+        await catalog.find(workflow, "echo")
 
 
 def test_every_tool_gets_a_name_of_its_own():
