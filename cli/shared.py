@@ -12,10 +12,10 @@ class CommandError(Exception):
     """Bad input. Its text is all that the user sees."""
 
 
-def add_config_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-c", "--config", type=Path, default=Path("stategate.yaml"), metavar="FILE", help="default: stategate.yaml"
-    )
+def add_config_flag(parser: argparse.ArgumentParser, *, repeated: bool = False) -> None:
+    """`repeated`: for an action whose command has the flag too, so that it may stand before or after the action."""
+    default = argparse.SUPPRESS if repeated else Path("stategate.yaml")
+    parser.add_argument("-c", "--config", type=Path, default=default, metavar="FILE", help="default: stategate.yaml")
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

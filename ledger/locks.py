@@ -40,10 +40,10 @@ def release(tx: Transaction, holder: str, lease: str) -> None:
     tx.run("DELETE FROM locks WHERE holder = :holder AND lease = :lease", holder=holder, lease=lease)
 
 
-def block_rows(tx: Transaction, holder: str, *, call_id: str) -> None:
-    """Turns the holder's row locks into blocks, and frees its run."""
-    tx.run("DELETE FROM locks WHERE holder = :holder AND name LIKE 'run:%'", holder=holder)
-    tx.run("UPDATE locks SET lease = NULL, holder = :call WHERE holder = :holder", holder=holder, call=call_id)
+def block_rows(tx: Transaction, call_id: str, lease: str | None) -> None:
+    """Turns the call's row locks into blocks, and frees its run."""
+    tx.run("DELETE FROM locks WHERE holder = :call AND lease = :lease AND name LIKE 'run:%'", call=call_id, lease=lease)
+    tx.run("UPDATE locks SET lease = NULL WHERE holder = :call AND lease = :lease", call=call_id, lease=lease)
 
 
 def unblock(tx: Transaction, call_id: str) -> None:
@@ -58,5 +58,5 @@ def free_orphans(tx: Transaction) -> None:
     )
 
 
-def hand_over(tx: Transaction, holder: str, *, to: str) -> None:
-    tx.run("UPDATE locks SET holder = :to WHERE holder = :holder", holder=holder, to=to)
+def hand_over(tx: Transaction, holder: str, lease: str, *, to: str) -> None:
+    tx.run("UPDATE locks SET holder = :to WHERE holder = :holder AND lease = :lease", holder=holder, lease=lease, to=to)

@@ -65,7 +65,15 @@ class Mapper(Generic[Model]):
         return self._item(rows[0]) if rows else None
 
     def page(
-        self, tx: Transaction, conditions: list[str], /, *, limit: int, after: str | None, newest_first: bool, **values: Any
+        self,
+        tx: Transaction,
+        conditions: list[str],
+        /,
+        *,
+        limit: int,
+        after: str | None,
+        newest_first: bool,
+        **values: Any,
     ) -> list[Model]:
         if after is not None:
             conditions = [*conditions, "id < :after" if newest_first else "id > :after"]

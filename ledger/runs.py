@@ -39,6 +39,11 @@ class Run:
     idle_at: float | None = None
     closed_at: float | None = None
 
+    def close(self, now: float) -> None:
+        self.status, self.closed_at, self.idle_at = "closed", now, None
+        if self.mode == "optional":  # the principal's next call starts another
+            self.address = None
+
 
 _runs = Mapper(Run, schema.runs)
 
@@ -90,16 +95,8 @@ def mark_active(tx: Transaction, idle_times: Mapping[str, float]) -> None:
     tx.run_many("UPDATE runs SET idle_at = :idle_at WHERE id = :id AND status <> 'closed'", rows)
 
 
-def gone_idle(tx: Transaction, workflows: Iterable[str], *, limit: int) -> list[Run]:
-    values: dict[str, Any] = {"now": time.time(), "limit": limit}
-    served = one_of("workflow", workflows, values)
-    return _runs.all(tx, f"WHERE idle_at <= :now AND {served} ORDER BY idle_at LIMIT :limit", **values)
-
-
-def postpone_idle(tx: Transaction, run: Run, idle_at: float | None) -> bool:
-    """False if the run was active since it was read, or another replica came first."""
-    sql = "UPDATE runs SET idle_at = :idle_at WHERE id = :id AND idle_at = :seen"
-    return bool(tx.run(sql, id=run.id, idle_at=idle_at, seen=run.idle_at))
+def gone_idle(tx: Transaction, *, limit: int) -> list[Run]:
+    return _runs.all(tx, "WHERE idle_at <= :now ORDER BY idle_at LIMIT :limit", now=tx.now, limit=limit)
 
 
 def page(

@@ -87,8 +87,8 @@ class Tool:
     uses_calls: bool = False
 
     @cached_property
-    def reads_only(self) -> bool:
-        return all(case.effect == "read" for case in self.cases)
+    def may_read(self) -> bool:
+        return any(case.effect == "read" for case in self.cases)
 
 
 @dataclass(frozen=True)

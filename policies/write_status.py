@@ -29,7 +29,9 @@ def write_status(answer: Classification, rows: Rows, check: WriteCheck, *, earli
     if answer.succeeded:
         return "unconfirmed" if check.findings else "ok"
     # With a conflict, a changed row is the other party's doing.
-    if not earlier_doubt and (answer.effect == "none" or (answer.effect, answer.error_class) == ("refused", "conflict")):
+    if not earlier_doubt and (
+        answer.effect == "none" or (answer.effect, answer.error_class) == ("refused", "conflict")
+    ):
         return "error"
     if has_landed(rows, check):
         return "ok"

@@ -78,7 +78,7 @@ def parse(body: bytes, depth: int) -> Message | None:
     if params is not None and not is_object(params):
         raise BadMessage(INVALID_REQUEST, '"params" must be an object', request_id)
     might_be_deep = body.count(b"{") + body.count(b"[") > depth + _ENVELOPE_DEPTH
-    if (might_be_deep or _SUSPECT_ESCAPE.search(body)) and (fault := _content_fault(message, depth)):
+    if (might_be_deep or _SUSPECT_ESCAPE.search(body)) and (fault := content_fault(message, depth)):
         raise BadMessage(INVALID_PARAMS, fault, request_id)
     params = params or {}
     return Message(request_id, method, params, optional_object(params, "_meta", request_id))
@@ -95,7 +95,7 @@ def optional_object(params: JsonObject, key: str, request_id: RequestId | None) 
     return {}
 
 
-def _content_fault(message: JsonObject, depth: int) -> str | None:
+def content_fault(message: JsonObject, depth: int) -> str | None:
     level: list[Json] = [message]
     for _ in range(depth + _ENVELOPE_DEPTH):
         members: list[Json] = []

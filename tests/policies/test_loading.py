@@ -27,7 +27,7 @@ def test_the_full_example(tmp_path):
     assert policy.records["booking"].shape.types == {"total": "decimal"}
     hotel = policy.workflows["hotel"]
     assert (hotel.run, hotel.upstreams, hotel.can_hold, hotel.uses_calls) == ("named", ("hotel", "desk"), True, False)
-    assert [name for name, tool in hotel.tools.items() if tool.reads_only] == ["get_booking", "list_bookings"]
+    assert [name for name, tool in hotel.tools.items() if tool.may_read] == ["get_booking", "list_bookings"]
     (rule,) = hotel.rules_for("modify_booking")
     assert (rule.then, rule.approvers, rule.quorum, rule.expires) == ("hold", ("managers",), 1, 86400)
     assert len(hotel.postconditions) == len(hotel.tool("refund").cases[0].expect) == 1

@@ -1,0 +1,105 @@
+"""The commands for people speak the HTTP API: to a proxy at `--url`, or else to one in this process, on the ledger."""
+
+import argparse
+import getpass
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from ..postconditions.jsontext import JsonObject
+from ..proxy.access import LOCAL_OPERATOR, Access
+from ..proxy.api.app import create_api
+from ..proxy.api_requests import ApiError, request_of, value_of
+from ..proxy.runtime import open_runtime
+from .proxy_setup import policy_of, run_proxy
+from .shared import CommandError, add_config_flag, add_json_flag
+
+
+class Api:
+    def __init__(self, http: httpx.AsyncClient, token: str | None) -> None:
+        self._http = http
+        self._token = token
+
+    async def ask(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+        try:
+            return value_of(await self._http.request(**request_of(method, path, self._token, body)))
+        except ApiError as error:
+            hint = " Give one with --token or $STATEGATE_TOKEN." if error.status == 401 else ""
+            raise CommandError(f"{error}{hint}") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise CommandError(f"Cannot reach the proxy: {error or type(error).__name__}") from None
+
+    async def items(self, path: str, most: int, **filters: str | None) -> AsyncIterator[JsonObject]:
+        after = None
+        while most > 0:
+            query = {name: value for name, value in {**filters, "after": after}.items() if value is not None}
+            page = await self.ask("GET", f"{path}?{httpx.QueryParams(query).add('limit', min(most, 500))}")
+            for item in page["items"]:
+                yield item
+            most, after = most - len(page["items"]), page["next"]
+            if after is None:
+                return
+
+
+Action = Callable[[Api, argparse.Namespace], Awaitable[int]]
+
+
+def add_action(
+    actions: "argparse._SubParsersAction[argparse.ArgumentParser]",  # pyright: ignore[reportPrivateUsage]
+    name: str,
+    action: Action,
+    summary: str,
+    *,
+    on: str | None = None,
+    live: bool = False,
+) -> argparse.ArgumentParser:
+    """`on` names its one positional argument. `live`: it reads records, so the config's secrets must be set."""
+    parser = actions.add_parser(name, help=summary, description=summary)
+    if on is not None:
+        parser.add_argument("id", metavar=on, type=lambda text: quote(text, safe=""))
+    add_config_flag(parser, repeated=True)
+    parser.add_argument("--url", default=os.environ.get("STATEGATE_URL"), help="a running proxy ($STATEGATE_URL)")
+    parser.add_argument("--token", default=os.environ.get("STATEGATE_TOKEN"), help="yours ($STATEGATE_TOKEN)")
+    add_json_flag(parser)
+    parser.set_defaults(action=action, live=live)
+    return parser
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return LOCAL_OPERATOR.name
+
+
+@asynccontextmanager
+async def _connected(arguments: argparse.Namespace) -> AsyncGenerator[Api]:
+    if arguments.url:
+        async with httpx.AsyncClient(base_url=arguments.url, timeout=120) as http:
+            yield Api(http, arguments.token)
+        return
+    policy = policy_of(arguments, secrets=arguments.live or getattr(arguments, "arguments", None) is not None)
+    if policy.database.startswith("sqlite") and not Path(policy.database.partition(":///")[2]).exists():
+        raise CommandError(f"{policy.path} has no ledger yet: nothing has been served with it.")
+    access, token = Access(policy), arguments.token
+    if policy.auth is None or token is None:
+        # Whoever can open the ledger is an operator; but where the config names approvers, only they decide.
+        roles = LOCAL_OPERATOR.roles if policy.auth is None else frozenset({"operator"})
+        token = access.issue(replace(LOCAL_OPERATOR, name=f"{_user_name()} (command line)", roles=roles))
+    async with open_runtime(policy) as runtime:
+        transport = httpx.ASGITransport(create_api(runtime, access))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
+            yield Api(http, token)
+
+
+def run_action(arguments: argparse.Namespace) -> int:
+    async def act() -> int:
+        async with _connected(arguments) as api:
+            return await arguments.action(api, arguments)
+
+    return run_proxy(act(), "error")

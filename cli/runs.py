@@ -1,0 +1,67 @@
+"""`stategate runs`"""
+
+import argparse
+
+from .api_access import Api, add_action, run_action
+from .printing import finding_lines, moment, print_run, print_table
+from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, add_config_flag, print_json
+
+run = run_action
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_flag(parser)
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    listing = add_action(actions, "list", _list, "list runs, newest first")
+    listing.add_argument("--workflow")
+    listing.add_argument("--status", choices=("open", "done", "escalated", "closed"))
+    listing.add_argument("--limit", type=int, default=50, help="default: 50")
+    add_action(actions, "show", _show, "print a run's timeline", on="RUN")
+    add_action(actions, "verify", _verify, "read the records, and give a fresh verdict", on="RUN", live=True)
+    add_action(actions, "close", _close, "end a run, cancel its pending approvals, and verify it", on="RUN", live=True)
+    settling = add_action(actions, "settle", _settle, "say what became of an unknown write", on="CALL", live=True)
+    outcome = settling.add_mutually_exclusive_group(required=True)
+    outcome.add_argument("--landed", action="store_true", help="the upstream made the change")
+    outcome.add_argument("--not-landed", action="store_true", help="it did not, and never will")
+
+
+async def _list(api: Api, arguments: argparse.Namespace) -> int:
+    found = api.items("/v1/runs", arguments.limit, workflow=arguments.workflow, status=arguments.status)
+    runs = [each async for each in found]
+    if arguments.json:
+        for each in runs:
+            print_json(each)
+    elif runs:
+        columns = ("workflow", "principal", "name", "status", "verdict")
+        rows = [[each["id"], moment(each["created_at"]), *(each[name] or "-" for name in columns)] for each in runs]
+        print_table(["RUN", "STARTED (UTC)", *map(str.upper, columns)], rows)
+    else:
+        print("No runs.")
+    return SUCCESS
+
+
+async def _show(api: Api, arguments: argparse.Namespace) -> int:
+    (print_json if arguments.json else print_run)(await api.ask("GET", f"/v1/runs/{arguments.id}"))
+    return SUCCESS
+
+
+async def _verify(api: Api, arguments: argparse.Namespace, action: str = "verify") -> int:
+    verdict = await api.ask("POST", f"/v1/runs/{arguments.id}/{action}")
+    if arguments.json:
+        print_json(verdict)
+    else:
+        print(verdict["verdict"], *finding_lines(verdict["findings"]), sep="\n  ")
+    return {"passed": SUCCESS, "failed": FAILED_CHECK}.get(verdict["verdict"], NOT_VERIFIED)
+
+
+async def _close(api: Api, arguments: argparse.Namespace) -> int:
+    return await _verify(api, arguments, "close")
+
+
+async def _settle(api: Api, arguments: argparse.Namespace) -> int:
+    call = await api.ask("POST", f"/v1/calls/{arguments.id}/settle", {"landed": arguments.landed})
+    if arguments.json:
+        print_json(call)
+    else:
+        print(f"Call {call['id']} is now {call['status']}, and its rows may be written again.")
+    return SUCCESS

@@ -1,0 +1,29 @@
+"""`stategate serve`"""
+
+import argparse
+
+from ..policies.policy import Policy
+from ..proxy.server import listening, told_to_stop
+from .proxy_setup import add_log_flag, policy_of, run_proxy
+from .shared import SUCCESS, add_config_flag
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_flag(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs `auth` (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
+    add_log_flag(parser)
+
+
+async def _serve(policy: Policy, host: str, port: int) -> None:
+    async with listening(policy, host, port) as proxy:
+        lines = [f"  {name}: {proxy.url}/mcp/{name}" for name in policy.workflows]
+        if proxy.token is not None:
+            lines.append(f"Token for the API and the pages (keep it from agents): {proxy.token}")
+        print(f"stategate is listening on {proxy.url}", *lines, sep="\n", flush=True)
+        await told_to_stop()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    run_proxy(_serve(policy_of(arguments), arguments.host, arguments.port), arguments.log_level)
+    return SUCCESS

@@ -1,0 +1,34 @@
+"""Whose token this is."""
+
+import hashlib
+import secrets
+
+from ..approvals.principals import EVERY_GROUP, Principal
+from ..policies.policy import Policy
+
+# Without `auth`: whoever reaches the MCP endpoint, and whoever has the generated token.
+LOCAL_AGENT = Principal("local", frozenset({"agent"}))
+LOCAL_OPERATOR = Principal("operator", frozenset({"host", "approver", "operator"}), frozenset({EVERY_GROUP}))
+
+
+def _digest(token: str) -> bytes:
+    # Looking up a digest takes no time that depends on how much of the token was right.
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+class Access:
+    def __init__(self, policy: Policy) -> None:
+        self._principals: dict[bytes, Principal] = {}
+        for each in policy.auth.tokens if policy.auth else ():
+            workflows = None if each.workflows is None else frozenset(each.workflows)
+            principal = Principal(each.name, each.roles, frozenset(each.groups), workflows)
+            self._principals[_digest(each.token.get_secret_value())] = principal
+
+    def issue(self, principal: Principal) -> str:
+        """A token that lasts as long as this process."""
+        token = "sgo_" + secrets.token_urlsafe(24)
+        self._principals[_digest(token)] = principal
+        return token
+
+    def principal_of(self, token: str | None) -> Principal | None:
+        return self._principals.get(_digest(token)) if token else None

@@ -1,0 +1,77 @@
+"""Held calls, for approvers and operators."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Response
+from pydantic import Field
+
+from ...approvals import lifecycle, queries
+from ...approvals.deciding import Ballot
+from ...approvals.principals import Principal
+from ...ledger.approvals import ApprovalStatus
+from ...ledger.transaction import Transaction
+from ...postconditions.jsontext import JsonObject
+from ..calls.edits import cast_ballot
+from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
+
+router = new_router("/v1/approvals")
+
+Viewer = Annotated[Principal, with_role("approver", "operator")]
+
+
+class Cancellation(Body):
+    reason: Annotated[str, Field(max_length=2000)] | None = None
+
+
+class Decision(Cancellation):
+    decision: Literal["approve", "reject"]
+    arguments: dict[str, Any] | None = None
+    # Left out, it means the first: whoever has not seen an edit cannot approve it.
+    revision: int | None = None
+
+    def ballot(self, approval_id: str, voter: Principal, channel: str) -> Ballot:
+        return Ballot(
+            approval_id=approval_id,
+            voter=voter,
+            decision=self.decision,
+            reason=self.reason,
+            revision=1 if self.revision is None else self.revision,
+            channel=channel,
+        )
+
+
+@router.get("")
+async def list_approvals(
+    runtime: Services, viewer: Viewer, status: ApprovalStatus | None = None, after: Cursor = None, limit: Limit = 50
+) -> Response:
+    found = await runtime.ledger.read(lambda tx: queries.page(tx, viewer, status=status, limit=limit + 1, after=after))
+    return page_response(found, limit)
+
+
+@router.get("/{approval_id}")
+async def get_approval(approval_id: Id, runtime: Services, viewer: Viewer) -> Response:
+    return json_response(await runtime.ledger.read(lambda tx: queries.show(tx, viewer, approval_id)))
+
+
+@router.post("/{approval_id}/decision")
+async def decide_approval(
+    approval_id: Id, body: Decision, runtime: Services, approver: Annotated[Principal, with_role("approver")]
+) -> Response:
+    await cast_ballot(runtime, body.ballot(approval_id, approver, "api"), body.arguments)
+    return await get_approval(approval_id, runtime, approver)
+
+
+@router.post("/{approval_id}/cancel")
+async def cancel_approval(
+    approval_id: Id,
+    runtime: Services,
+    operator: Annotated[Principal, with_role("operator")],
+    body: Cancellation | None = None,
+) -> Response:
+    def cancel(tx: Transaction) -> JsonObject:
+        queries.show(tx, operator, approval_id)
+        reason = None if body is None else body.reason
+        lifecycle.end_unsent(tx, runtime.policy, approval_id, "cancelled", reason=reason, actor=operator.name)
+        return queries.show(tx, operator, approval_id)
+
+    return json_response(await runtime.ledger.write(cancel))

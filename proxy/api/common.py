@@ -1,0 +1,94 @@
+"""What the routes share: strict JSON in, exact JSON out, and the caller's role."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, ConfigDict
+
+from ...approvals.principals import Principal
+from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads_strict
+from ..access import Access
+from ..front.parsing import content_fault
+from ..runtime import Runtime
+
+_ID = r"^[A-Za-z0-9_-]{1,64}$"
+Id = Annotated[str, Path(pattern=_ID)]
+Cursor = Annotated[str | None, Query(pattern=_ID, description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=500)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+def json_response(body: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(dump_bytes(body), status, {"Cache-Control": "no-store", **(headers or {})}, "application/json")
+
+
+def page_response(items: Sequence[JsonObject], limit: int) -> Response:
+    """`items` holds one more than `limit` if there is another page."""
+    return json_response({"items": items[:limit], "next": items[limit - 1]["id"] if len(items) > limit else None})
+
+
+async def runtime_of(request: Request) -> Runtime:
+    return request.app.state.runtime
+
+
+Services = Annotated[Runtime, Depends(runtime_of)]
+
+
+class _StrictRequest(Request):
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            most, body = (await runtime_of(self)).policy.limits.request_bytes, bytearray()
+            async for chunk in self.stream():
+                body += chunk
+                if len(body) > most:
+                    raise HTTPException(413, f"The body is over {most} bytes.")
+            self._body = bytes(body)
+        return self._body
+
+    async def json(self) -> Json:
+        try:
+            value = loads_strict(await self.body())
+        except ValueError as error:
+            raise HTTPException(400, f"The body is not JSON: {error}") from None
+        if fault := content_fault({"body": value}, (await runtime_of(self)).policy.limits.depth):
+            raise HTTPException(400, f"{fault}.")
+        return value
+
+
+class _StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            return await handle(_StrictRequest(request.scope, request.receive))
+
+        return handle_strictly
+
+
+def new_router(prefix: str) -> APIRouter:
+    """Its routes refuse oversized bodies, repeated keys and NUL, and lose no digit of a number."""
+    return APIRouter(prefix=prefix, route_class=_StrictRoute)
+
+
+_bearer = HTTPBearer(auto_error=False)
+
+
+def with_role(*roles: str) -> Any:
+    async def principal_of(
+        request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    ) -> Principal:
+        access: Access = request.app.state.access
+        principal = access.principal_of(credentials.credentials if credentials else None)
+        if principal is None:
+            raise HTTPException(401, "This needs a valid bearer token.", {"WWW-Authenticate": "Bearer"})
+        if principal.roles.isdisjoint(roles):
+            raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
+        return principal
+
+    return Depends(principal_of)

@@ -1,0 +1,58 @@
+"""Tasks that no request owns, and commits that must get through in the end."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import structlog
+
+from ..ledger.store import Ledger
+from ..ledger.transaction import LedgerUnavailable, Transaction
+
+Result = TypeVar("Result")
+log = structlog.get_logger()
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> None:
+    """Until it is set, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+class Background:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def commit_or_keep_trying(self, work: Callable[[Transaction], object], *, durable: bool = True) -> None:
+        """Returns after the first try. The work must bear being done twice."""
+        try:
+            await self._ledger.write(work, durable=durable)
+        except LedgerUnavailable as error:
+            log.error("the ledger is unavailable; trying again in the background", error=str(error))
+            self.spawn(self._keep_trying(work))
+
+    async def _keep_trying(self, work: Callable[[Transaction], object]) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            with suppress(LedgerUnavailable):
+                await self._ledger.write(work)
+                return
+
+    async def drain(self, seconds: float) -> None:
+        """Lets tasks finish, and cancels those that do not in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -1,0 +1,96 @@
+"""A call on its way through the pipeline."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ...ledger.approvals import Approval
+from ...ledger.calls import Call, CallStatus
+from ...ledger.runs import Run
+from ...policies.policy import Workflow
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.language import Scope
+from ..catalog import Listed
+from ..messages import Notify
+from ..records.reader import Reader
+from ..runtime import Runtime
+from ..sending import Dispatch
+
+IDEMPOTENCY_KEY = "stategate/idempotency-key"
+# Passed on beside the name and arguments. Anything else, such as a request to run as a task, could dodge the read-back.
+_ROUND_PARAMS = ("inputResponses", "requestState")
+
+
+class Stop(Exception):
+    """Ends a call that has not been sent. `note` is for the agent, and `detail` for operators."""
+
+    def __init__(
+        self,
+        status: CallStatus,
+        note: str,
+        *,
+        error_class: str | None = None,
+        rule: str | None = None,
+        detail: str | None = None,
+    ) -> None:
+        super().__init__(note)
+        self.status: CallStatus = status
+        self.note, self.error_class, self.rule, self.detail = note, error_class, rule, detail
+
+    @classmethod
+    def for_now(cls, reason: str, *, detail: str | None = None) -> "Stop":
+        return cls("error", f"{reason} Try again shortly.", error_class="transient", detail=detail)
+
+    def mark(self, call: Call) -> None:
+        call.status, call.error_class, call.rule = self.status, self.error_class, self.rule
+        call.note = f"{self.note} The call was not sent, and nothing was changed."
+        if self.detail:
+            call.evidence["error"] = self.detail
+
+
+class RunClosed(Stop):
+    def __init__(self) -> None:
+        super().__init__("denied", "This run has been closed, and takes no more calls.")
+
+
+@dataclass(slots=True, kw_only=True)
+class ActiveCall:
+    runtime: Runtime
+    workflow: Workflow
+    run: Run
+    listed: Listed
+    call: Call
+    principal: JsonObject
+    # The request's own, for their `_meta` and any round of input.
+    params: JsonObject
+    capabilities: JsonObject | None = None
+    notify: Notify | None = None
+    # The run's other calls, if the tool's expressions use them.
+    history: list[JsonObject] | None = None
+    # Set when the call is already in the ledger: it was held, or the tool asked for input.
+    resumed: bool = False
+    approval: Approval | None = None
+
+    @property
+    def meta(self) -> JsonObject:
+        return self.params.get("_meta") or {}
+
+    def scope(self, reader: Reader) -> Scope:
+        variables = {
+            "args": self.call.arguments,
+            "tool": self.call.tool,
+            "context": self.run.context,
+            "principal": self.principal,
+            "now": datetime.now(UTC),
+            "calls": self.history,
+        }
+        return Scope(self.workflow.language, variables, reader.rows)
+
+    def dispatch(self, *, safe_to_repeat: bool) -> Dispatch:
+        tool, arguments = self.listed.tool, self.call.arguments
+        relayed = self.call.effect == "relay" and not self.resumed
+        params = {name: value for name, value in self.params.items() if relayed or name in _ROUND_PARAMS}
+        if tool.idempotency_key:
+            arguments = {**arguments, tool.idempotency_key: self.call.id}
+        params["name"], params["arguments"] = tool.upstream_name, arguments
+        params["_meta"] = {key: value for key, value in self.meta.items() if not key.startswith("stategate/")}
+        return Dispatch(self.listed.upstream, params, tool, safe_to_repeat, self.notify, self.capabilities)

@@ -1,0 +1,96 @@
+"""What is asked of a call before it may leave: its arguments, its case, and the rules."""
+
+from ...policies.arguments import BadArguments
+from ...policies.decisions import Decision, Match, Plan, Refusal, decide, pinned_arguments, plan_call
+from ...postconditions.jsontext import JsonObject
+from ..records.reader import Reader
+from ..variables import other_calls
+from .active import ActiveCall, Stop
+
+
+def _refused(refusal: Refusal) -> Stop:
+    return Stop(
+        "denied", refusal.message, error_class="transient" if refusal.unreadable else None, detail=refusal.detail
+    )
+
+
+async def load_history(active: ActiveCall) -> None:
+    if active.listed.tool.uses_calls:
+        active.history = await other_calls(active.runtime, active.run.id, but=active.call.id)
+
+
+def _check_schema(active: ActiveCall, pinned: JsonObject, *, closed: bool) -> None:
+    try:
+        active.call.arguments = active.listed.checker.check(active.call.arguments, pinned, closed=closed)
+    except BadArguments as error:
+        raise Stop("error", str(error), error_class="invalid_arguments") from None
+
+
+async def check_arguments(active: ActiveCall, reader: Reader) -> None:
+    """From here on, the call's arguments are exactly what will be sent."""
+    tool = active.listed.tool
+    if active.workflow.relays_all:
+        return
+    pinned: JsonObject = {}
+    if tool.pin:
+        scope = active.scope(reader)
+        try:
+            pinned = await reader.resolve(lambda: pinned_arguments(tool, scope))
+        except Refusal as refusal:
+            raise _refused(refusal) from None
+    _check_schema(active, pinned, closed=not tool.may_read)
+
+
+async def make_plan(active: ActiveCall, reader: Reader) -> Plan:
+    tool, scope = active.listed.tool, active.scope(reader)
+    try:
+        plan = await reader.resolve(lambda: plan_call(tool, scope))
+    except Refusal as refusal:
+        raise _refused(refusal) from None
+    active.call.effect = plan.effect
+    if plan.effect != "read" and tool.may_read:  # only now is it known to be a write
+        _check_schema(active, {}, closed=True)
+    return plan
+
+
+async def confirm_plan(active: ActiveCall, plan: Plan, reader: Reader) -> None:
+    """A plan that hangs on records or earlier calls may have changed while we waited for its rows' locks."""
+    current = await make_plan(active, reader)
+    if current.case is not plan.case or current.touches != plan.touches:
+        raise Stop.for_now("The records changed while this call was being checked.")
+
+
+def _match_evidence(match: Match) -> JsonObject:
+    return {
+        "rule": match.rule.name,
+        "then": match.then,
+        "message": match.message,
+        "shadow": match.shadow,
+        "error": match.error,
+    }
+
+
+async def apply_rules(active: ActiveCall, plan: Plan, reader: Reader) -> Decision:
+    """Raises Stop if they deny the call."""
+    call, scope = active.call, active.scope(reader)
+    decision = await reader.resolve(lambda: decide(active.workflow, active.listed.tool, plan, scope))
+    if reader.rows:
+        call.evidence["reads"] = reader.report(with_rows=True)
+    if decision.matches:
+        call.evidence["matches"] = [_match_evidence(match) for match in decision.matches]
+        call.rule = decision.rule
+    if denials := decision.acting("deny"):
+        passing = all(match.unreadable for match in denials)
+        next_step = "Try again shortly." if passing else "Do not repeat it as it is."
+        note = " ".join(["Denied:", *(sentence(match.message) for match in denials), next_step])
+        raise Stop("denied", note, error_class="transient" if passing else None, rule=decision.rule)
+    return decision
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def warnings_of(decision: Decision) -> list[str]:
+    return [f"Warning: {sentence(match.message)}" for match in decision.acting("warn")]

@@ -1,0 +1,51 @@
+"""Takes a ballot from any channel. Edited arguments go through the schema and the rules first."""
+
+import time
+from dataclasses import replace
+
+from ...approvals.deciding import Ballot, Edit, check_ballot, decide
+from ...approvals.states import Refused
+from ...policies.repeats import fingerprint
+from ...postconditions.jsontext import JsonObject
+from ..runtime import Runtime
+from .active import Stop
+from .approved import approval_call_and_run, revive
+from .checks import apply_rules, check_arguments, load_history, make_plan
+from .holds import held_by, preview
+
+
+async def cast_ballot(runtime: Runtime, ballot: Ballot, arguments: JsonObject | None = None) -> None:
+    """Raises Refused, and then nothing has changed."""
+    if arguments is not None and ballot.decision != "approve":
+        raise Refused(422, "Arguments can be edited only when approving.")
+    edit = None if arguments is None else await _check_edit(runtime, ballot, arguments)
+    await runtime.ledger.write(lambda tx: decide(tx, runtime.policy, ballot, edit))
+
+
+async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -> Edit | None:
+    """None if they are the arguments that the request has already."""
+    found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, ballot.approval_id))
+    if found is None:
+        raise Refused(404, f"There is no approval {ballot.approval_id}.")
+    approval, call, run = found
+    check_ballot(approval, ballot, time.time())
+    reader = runtime.reader()
+    try:
+        active = await revive(runtime, approval, replace(call, arguments=arguments), run)
+        await load_history(active)
+        await check_arguments(active, reader)
+        edited = fingerprint(call.tool, active.call.arguments)
+        if edited == fingerprint(call.tool, approval.arguments):
+            return None
+        plan = await make_plan(active, reader)
+        decision = await apply_rules(active, plan, reader)
+    except Stop as stop:
+        raise Refused(503 if stop.error_class == "transient" else 422, f"The edit is refused. {stop.note}") from None
+    tool = active.listed.tool
+    return Edit(
+        arguments=active.call.arguments,
+        fingerprint=edited,
+        repeatable=tool.idempotent or tool.repeatable,
+        rules=[held_by(match, reader) for match in decision.acting("hold")],
+        preview=await preview(active, plan, reader),
+    )

@@ -1,0 +1,121 @@
+"""Holds a call for a person, with what they need to decide it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from ...approvals import lifecycle
+from ...approvals.states import Refused
+from ...ledger import approvals, calls, runs
+from ...ledger.approvals import Approval, HeldBy
+from ...ledger.calls import Call
+from ...ledger.transaction import Transaction
+from ...policies.decisions import Decision, Match, Plan
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.live import check_write
+from ...postconditions.records import Change, Ref, Unreadable
+from ..background import wait_for
+from ..records.reader import Reader
+from .active import ActiveCall, RunClosed, Stop
+from .checks import sentence
+from .locking import Locks
+
+
+def _as_read(ref: Ref, reader: Reader) -> JsonObject:
+    row = reader.rows[ref]
+    seen = {"unreadable": row.cause} if isinstance(row, Unreadable) else {"row": row}
+    return {"record": ref.record, "key": ref.key, **seen}
+
+
+def held_by(match: Match, reader: Reader) -> HeldBy:
+    rule = match.rule
+    return HeldBy(
+        name=rule.name,
+        message=match.message,
+        approvers=list(rule.approvers),
+        quorum=rule.quorum,
+        digest=f"{rule.name}:{rule.digest}",
+        read=[_as_read(ref, reader) for ref in sorted(match.reads, key=str)],
+    )
+
+
+async def preview(active: ActiveCall, plan: Plan, reader: Reader) -> list[JsonObject]:
+    """Each touched row as it is, and what `expect` says that it will become: that is, what is not yet so."""
+    await reader.fetch(plan.touches)
+    unchanged = [Change(ref, reader.rows[ref], reader.rows[ref]) for ref in plan.touches]
+    scope = active.scope(reader)
+    check = await reader.resolve(lambda: check_write(plan.case.expect, scope, unchanged))
+    rows = {ref: _as_read(ref, reader) | {"becomes": {}, "checks": []} for ref in plan.touches}
+    for finding in (each.to_json() for each in check.findings if each.kind != "not_verified"):
+        if (row := rows.get(Ref(finding["record"], finding["key"]))) is None:
+            continue
+        if finding["field"]:
+            row["becomes"][finding["field"]] = finding["expected"]
+        else:
+            row["checks"].append(finding["expected"])
+    return list(rows.values())
+
+
+async def hold(
+    active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks, fingerprints: Sequence[str]
+) -> None:
+    runtime, call, run = active.runtime, active.call, active.run
+    matches = decision.acting("hold")
+    meta = {key: value for key, value in active.meta.items() if key != "progressToken"}
+    approval = Approval(
+        run_id=run.id,
+        call_id=call.id,
+        workflow=run.workflow,
+        principal=active.principal["name"],
+        # A host's customers must not use up one another's share.
+        requester=run.id if run.mode == "token" else active.principal["name"],
+        tool=call.tool,
+        arguments=call.arguments,
+        rules=[held_by(match, reader) for match in matches],
+        preview=await preview(active, plan, reader),
+        request={"principal": active.principal, "_meta": meta, "capabilities": active.capabilities},
+        policy=runtime.policy.version,
+        created_at=0,
+        expires_at=0,
+    )
+    call.status, call.approval_id = "held", approval.id
+    call.note = (
+        f"Held for approval: {' '.join(sentence(match.message) for match in matches)} Nothing has been changed yet."
+        " If a person approves, the call is made for you; do not try another way."
+        f' Tell the user that it awaits approval, and get the result with check_approval {{"id": "{approval.id}"}}.'
+    )
+
+    def record(tx: Transaction) -> None:
+        idle_at = lifecycle.idle_time(runtime.policy, run.workflow)
+        if not runs.mark_changed(tx, run.id, idle_at=idle_at, unless_closed=True):
+            raise RunClosed
+        held.confirm(tx)
+        approval.created_at, approval.expires_at = tx.now, tx.now + min(match.rule.expires for match in matches)
+        calls.add(tx, call)
+        calls.remember(tx, call, fingerprints)
+        lifecycle.open_request(tx, runtime.policy, approval, run)
+        held.release(tx)
+
+    try:
+        await runtime.ledger.write(record)
+    except Exception as error:
+        call.approval_id = None
+        if isinstance(error, Refused):
+            raise Stop("denied", f"{error} Wait for those to be decided.", rule=decision.rule) from None
+        raise
+    held.ours_to_release = False
+
+
+async def wait_for_decision(active: ActiveCall, call_id: str) -> Call | None:
+    """The call once it has an ending, if that comes within the workflow's `hold_wait`."""
+    ledger = active.runtime.ledger
+    deadline = time.monotonic() + active.workflow.hold_wait
+    with ledger.listening(approvals.CHANGED) as changed:
+        while (left := deadline - time.monotonic()) > 0:
+            await wait_for(changed, min(left, 0.25))
+            changed.clear()
+            call = await ledger.read(lambda tx: calls.get(tx, call_id))
+            if call is not None and call.status not in ("held", "sending"):
+                return call
+            await asyncio.sleep(0.01)  # other approvals' changes wake us too
+    return None

@@ -1,0 +1,119 @@
+"""A run's writes, and writes that touch one row, go one at a time, across processes too."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ...ledger import calls, locks, runs
+from ...ledger.calls import Call
+from ...ledger.locks import Obstacle
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...postconditions.records import Ref
+from .active import ActiveCall, RunClosed, Stop
+from .unknowns import look_again
+
+
+class Blocked(Stop):
+    """Another write stands in the way."""
+
+
+@dataclass(slots=True)
+class Locks:
+    names: list[str]
+    holder: str
+    lease: str
+    # Why they could not be had.
+    obstacle: Obstacle | None = None
+    # The run's latest call with the same fingerprint, and the run's revision, as they stood under the locks.
+    earlier: Call | None = None
+    revision: int = 0
+    # Cleared by whoever takes over the duty of releasing them.
+    ours_to_release: bool = False
+
+    def require(self) -> None:
+        if self.obstacle is None:
+            return
+        if not self.obstacle.is_block:
+            raise Blocked.for_now("Another change to the same run or record is taking a long time.")
+        raise Blocked(
+            "denied",
+            f"An earlier change to the same record ({self.obstacle.holder}) has an unknown outcome. No other change"
+            " may be made to it until the records, or an operator, settle that. Tell the user.",
+            error_class="conflict",
+        )
+
+    def confirm(self, tx: Transaction) -> None:
+        if not locks.still_held(tx, len(self.names), holder=self.holder, lease=self.lease):
+            raise Stop.for_now("stategate lost its lock while it checked this call.")
+
+    def release(self, tx: Transaction) -> None:
+        locks.release(tx, self.holder, self.lease)
+
+
+def run_lock(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+def _row_lock(ref: Ref) -> str:
+    # Keys that differ only in case or spacing are one row to many stores, and sharing a lock is harmless.
+    key = hashlib.blake2b(ref.key_text.strip().casefold().encode(errors="replace"), digest_size=16).hexdigest()
+    return f"row:{ref.record}:{key}"
+
+
+@asynccontextmanager
+async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | None) -> AsyncGenerator[Locks]:
+    """Waits a bounded time, and yields even without the locks: a repeat needs none. Others call `require`."""
+    runtime = active.runtime
+    held = Locks([run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], active.call.id, runtime.lease.id)
+    deadline = asyncio.get_running_loop().time() + runtime.policy.limits.lock_wait
+    if not await runtime.turns.take(held.names, deadline):
+        held.obstacle = Obstacle("", is_block=False)
+        if fingerprint is not None:
+            held.earlier = await runtime.ledger.read(lambda tx: calls.recall(tx, active.run.id, fingerprint))
+        yield held
+        return
+    try:
+        await _acquire(active, held, fingerprint, deadline)
+        yield held
+    except LedgerUnavailable:
+        if held.ours_to_release:  # without keeping the caller for a second wait on the ledger
+            held.ours_to_release = False
+            runtime.background.spawn(runtime.background.commit_or_keep_trying(held.release))
+        raise
+    finally:
+        try:
+            if held.ours_to_release:
+                await runtime.background.commit_or_keep_trying(held.release, durable=False)
+        finally:
+            runtime.turns.give_back(held.names)
+
+
+async def _acquire(active: ActiveCall, held: Locks, fingerprint: str | None, deadline: float) -> None:
+    runtime, run_id = active.runtime, active.run.id
+
+    def enter(tx: Transaction) -> None:
+        held.obstacle = locks.acquire(tx, held.names, holder=held.holder, lease=held.lease)
+        status, held.revision = runs.standing(tx, run_id)
+        if status == "closed":
+            raise RunClosed
+        held.earlier = None if fingerprint is None else calls.recall(tx, run_id, fingerprint)
+
+    pause, looked_at = 0.005, set[str]()
+    while True:
+        held.lease, held.ours_to_release = runtime.lease.id, True
+        await runtime.ledger.write(enter, durable=False)
+        if held.obstacle is None:
+            return
+        held.ours_to_release = False
+        if held.obstacle.is_block:
+            # The rows may show by now that the unknown write landed.
+            if held.obstacle.holder in looked_at or not await look_again(runtime, held.obstacle.holder):
+                return
+            looked_at.add(held.obstacle.holder)
+        elif asyncio.get_running_loop().time() + pause > deadline:
+            return
+        else:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.1)

@@ -1,0 +1,69 @@
+"""Sends a call that changes nothing, or one that `tools: all` relays."""
+
+from ...policies.advice import advice, error_text
+from ...policies.decisions import Decision
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject, dump_bytes
+from ..messages import RpcError
+from ..sending import Answer
+from .active import ActiveCall
+from .checks import warnings_of
+from .replies import outcome_of, reply_to, text_block, with_outcome
+
+_LARGEST_KEPT_RESULT = 64 * 1024
+
+
+def advice_on(active: ActiveCall, answer: Answer, *, is_write: bool, nothing_changed: bool) -> list[str]:
+    """The upstream's words if it gave no result to carry them, then what the agent should do."""
+    if answer.classification.error_class == "ok":
+        return []
+    failed = not answer.classification.succeeded
+    text = advice(
+        answer.classification,
+        outcome=answer.outcome,
+        arguments=active.call.arguments,
+        is_write=is_write,
+        nothing_changed=nothing_changed,
+        attempts=answer.attempts,
+        same_failures=active.runtime.failures.earlier_ones(active.call) if failed else 0,
+    )
+    return [error_text(answer.outcome), text] if answer.outcome.result is None else [text] if text else []
+
+
+async def send_read(active: ActiveCall, decision: Decision) -> JsonObject:
+    call, sender = active.call, active.runtime.sender
+    relayed = call.effect == "relay"
+    dispatch = active.dispatch(safe_to_repeat=not relayed)
+    try:
+        answer = await (sender.send_once(dispatch) if relayed else sender.send(dispatch))
+    except BaseException:
+        call.status, call.note = "cancelled", "The caller gave up before the answer came."
+        active.runtime.journal.add(call, idle=active.workflow.idle)
+        raise
+    outcome = answer.outcome
+    call.status = "ok" if answer.classification.succeeded else "error"
+    call.error_class, call.attempts = answer.classification.error_class, answer.attempts
+    if outcome.result is not None and answer.asks_for_input:  # one logical call: its last round is journalled
+        return with_outcome(outcome.result, outcome_of(call))
+    call.result = outcome.result
+    notes = warnings_of(decision)
+    if not relayed or outcome.result is None:
+        nothing_changed = relayed and answer.classification.effect == "none"
+        notes = advice_on(active, answer, is_write=relayed, nothing_changed=nothing_changed) + notes
+    call.note = "\n".join(notes) or None
+    reply = reply_to(call, active.listed)
+    await _journal(active)
+    if relayed and outcome.rpc_error is not None:
+        error = as_object(outcome.rpc_error)
+        raise RpcError(error.get("code", -32603), error.get("message", ""), error.get("data"))
+    return reply
+
+
+async def _journal(active: ActiveCall) -> None:
+    call, journal = active.call, active.runtime.journal
+    if active.workflow.uses_calls:  # the next call's rules may need this one, on any replica
+        await journal.add_now(call, idle=active.workflow.idle)
+        return
+    if call.result is not None and (size := len(dump_bytes(call.result))) > _LARGEST_KEPT_RESULT:
+        call.result = {"content": [text_block(f"[a result of {size} bytes, not kept]")]}
+    journal.add(call, idle=active.workflow.idle)

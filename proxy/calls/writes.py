@@ -1,0 +1,193 @@
+"""Makes a write: read before, journal, send, read after, journal."""
+
+import secrets
+from collections.abc import Sequence
+
+import structlog
+
+from ...approvals.lifecycle import idle_time
+from ...ledger import calls, locks, runs
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...policies.advice import error_text
+from ...policies.decisions import Decision, Plan
+from ...policies.results import result_text
+from ...policies.write_status import write_status
+from ...postconditions.jsontext import dumps
+from ...postconditions.live import named_rows
+from ...postconditions.records import Change, Ref, Unreadable
+from ..records.reader import Reader
+from ..sending import Answer
+from .active import ActiveCall, RunClosed, Stop
+from .checks import sentence, warnings_of
+from .endings import UNKNOWN, record_ending
+from .locking import Locks
+from .readback import LANDED, ReadBack, read_back
+from .reads import advice_on
+
+log = structlog.get_logger()
+
+_NOT_READ_YET = Unreadable("the write's outcome is not known")
+
+
+class AlreadyTaken(Exception):
+    """Someone else has sent, or ended, the stored call that this one resumes."""
+
+
+async def make_write(
+    active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks, fingerprints: Sequence[str]
+) -> None:
+    """Raises Stop or LedgerUnavailable only if nothing was sent. Otherwise the call holds its ending."""
+    runtime, call = active.runtime, active.call
+    await _read_before(active, plan, reader)
+    await _journal_sending(active, held, fingerprints)
+    try:
+        answer = await _send(active, held)
+        await _conclude(active, plan, answer)
+    except Exception:
+        log.exception("a write failed inside the proxy", call=call.id)
+        call.status, call.result, call.note = "unknown", None, UNKNOWN
+    if call.status == "ok":
+        call.note = "\n".join([*filter(None, [call.note]), *warnings_of(decision), *_edit_notice(active)]) or None
+    await runtime.background.commit_or_keep_trying(
+        lambda tx: record_ending(tx, runtime.policy, call, active.workflow.name)
+    )
+
+
+async def _watched_rows(active: ActiveCall, reader: Reader) -> list[Ref]:
+    """Named rows that must not change. Reading them around each write tells its side effects from others' work."""
+    watched = [Ref(each["record"], each["key"]) for each in active.run.snapshots if each.get("watch")]
+    exact = active.workflow.exact or active.run.exact
+    if assertions := [each for each in active.workflow.postconditions if exact or each.needs_before]:
+        scope = active.scope(reader)
+        watched += await reader.resolve(lambda: named_rows(assertions, scope))
+    return watched
+
+
+async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
+    watched = [ref for ref in dict.fromkeys(await _watched_rows(active, reader)) if ref not in plan.touches]
+    await reader.fetch([*plan.touches, *watched])
+    for ref in plan.touches:
+        if isinstance(row := reader.rows[ref], Unreadable):
+            raise Stop.for_now(f"{ref} could not be read, so a change to it could not be checked.", detail=row.cause)
+    evidence = active.call.evidence
+    for key, refs in (("changes", plan.touches), ("watched", watched)):
+        if refs:
+            evidence[key] = [Change(ref, reader.rows[ref], _NOT_READ_YET).to_json() for ref in refs]
+    # What it takes to check the write again, should we never learn how it ended.
+    cases = active.listed.tool.cases
+    evidence["case"] = next(number for number, case in enumerate(cases) if case is plan.case)
+    evidence["principal"] = active.principal
+
+
+async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequence[str]) -> None:
+    runtime, call = active.runtime, active.call
+    call.status, call.lease, call.position = "sending", held.lease, held.revision + 1
+    call.result = call.note = None
+
+    def begin(tx: Transaction) -> None:
+        if not runs.mark_changed(
+            tx, call.run_id, idle_at=idle_time(runtime.policy, active.workflow.name), unless_closed=True
+        ):
+            raise RunClosed
+        held.confirm(tx)
+        if not active.resumed:
+            calls.add(tx, call)
+            calls.remember(tx, call, fingerprints)
+            return
+        if calls.status_and_lease(tx, call.id)[0] not in ("held", "input_required"):
+            raise AlreadyTaken
+        calls.save(tx, call)
+        locks.hand_over(tx, held.holder, held.lease, to=call.id)
+
+    def take_back(tx: Transaction) -> None:
+        runs.lock(tx, call.run_id)
+        if calls.status_and_lease(tx, call.id) == ("sending", held.lease):
+            Stop.for_now("stategate could not record this call.").mark(call)
+            record_ending(tx, runtime.policy, call, active.workflow.name)
+        held.release(tx)
+
+    held.ours_to_release = False
+    try:
+        await runtime.ledger.write(begin)
+    except LedgerUnavailable:
+        # The commit may have happened all the same, and we know that nothing will be sent.
+        call.lease = call.position = None
+        runtime.background.spawn(runtime.background.commit_or_keep_trying(take_back))
+        raise
+    except (Stop, AlreadyTaken):
+        call.lease = call.position = None
+        held.ours_to_release = True
+        raise
+
+
+async def _send(active: ActiveCall, held: Locks) -> Answer:
+    tool, runtime = active.listed.tool, active.runtime
+    safe_to_repeat = active.call.effect == "read" or tool.idempotent or tool.idempotency_key is not None
+    dispatch = active.dispatch(safe_to_repeat=safe_to_repeat)
+    dispatch.still_ours = lambda: runtime.lease.is_held(held.lease)
+    return await runtime.sender.send(dispatch)
+
+
+async def _conclude(active: ActiveCall, plan: Plan, answer: Answer) -> None:
+    call, classification = active.call, answer.classification
+    call.result, call.error_class = answer.outcome.result, classification.error_class
+    call.attempts += answer.attempts
+    if answer.asks_for_input and not answer.earlier_doubt:
+        call.status, call.evidence["round"] = "input_required", secrets.token_urlsafe(16)
+        call.evidence["changes"] = call.evidence["watched"] = []
+        return
+    if answer.asks_for_input:
+        call.status, call.result, call.note = "unknown", None, UNKNOWN
+        return
+    surely_unsent = not classification.succeeded and classification.effect == "none" and not answer.earlier_doubt
+    if surely_unsent or (call.effect == "read" and not classification.succeeded):
+        call.evidence["changes"] = call.evidence["watched"] = []
+        call.status = "error"
+        call.note = "\n".join(advice_on(active, answer, is_write=call.effect != "read", nothing_changed=True))
+        return
+    seen = await read_back(
+        active.runtime,
+        call,
+        plan,
+        active.scope,
+        result=call.result if classification.succeeded else None,
+        patient=classification.succeeded or classification.effect != "refused",
+    )
+    call.status = write_status(classification, seen.rows, seen.check, earlier_doubt=answer.earlier_doubt)
+    seen.keep_in(call, made=call.status in ("ok", "unconfirmed"))
+    if seen.unnamed is not None:
+        call.status, call.evidence["unnamed"] = "unconfirmed", seen.unnamed
+    _explain(active, answer, seen)
+
+
+def _explain(active: ActiveCall, answer: Answer, seen: ReadBack) -> None:
+    call, result = active.call, answer.outcome.result
+    if call.status == "unconfirmed":
+        call.note = _unconfirmed_note(seen)
+    elif call.status == "error":
+        call.note = "\n".join(advice_on(active, answer, is_write=True, nothing_changed=True))
+    elif not answer.classification.succeeded:
+        said = call.evidence["error"] = (error_text(answer.outcome) if result is None else result_text(result))[:2000]
+        if call.status == "ok":
+            call.result, call.note, call.error_class = None, LANDED, "ok"
+        else:
+            call.note = UNKNOWN if result is not None else f"{said}\n{UNKNOWN}"
+
+
+def _unconfirmed_note(seen: ReadBack) -> str:
+    findings = [f"- {sentence(finding.message)}" for finding in seen.check.findings]
+    if seen.check.contradicted:
+        lead = "The tool reported success, but the records do not show the change as asked:"
+        advice = "Do not tell the user that it is done. Mend it another way, or say that it could not be done."
+    else:
+        lead = "The tool reported success, but the records could not be checked:"
+        advice = "The change was probably made, so do not make it again. Read the record before you rely on it."
+        findings = findings or ["- Its answer does not name the record that it was to create."]
+    return "\n".join([lead, *findings, advice, "The tool's own answer follows."])
+
+
+def _edit_notice(active: ActiveCall) -> list[str]:
+    if active.approval is None or active.approval.original_arguments is None:
+        return []
+    shown = {name: value for name, value in active.call.arguments.items() if name not in active.listed.tool.pin}
+    return [f"The approver changed the arguments. The call was made with: {dumps(shown)}"]

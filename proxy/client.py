@@ -1,0 +1,130 @@
+"""For the application that starts an agent: create its run, and verify it afterwards. Loads no server library."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from ..postconditions.jsontext import JsonObject
+from ..postconditions.records import Ref
+from ..postconditions.verdicts import Finding, Verdict
+from .api_requests import ApiError, request_of, value_of
+
+__all__ = ["ApiError", "AsyncClient", "Client", "Run"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Point the agent's MCP client at `url`, with `headers`."""
+
+    id: str
+    url: str
+    token: str = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.token}"}
+
+
+def _new_run(
+    workflow: str, context: Mapping[str, Any] | None, expect: Sequence[Mapping[str, Any]], exact: bool
+) -> JsonObject:
+    return {"workflow": workflow, "context": dict(context or {}), "expect": list(map(dict, expect)), "exact": exact}
+
+
+def _path(run: Run | str, action: str = "") -> str:
+    return f"/v1/runs/{quote(run if isinstance(run, str) else run.id, safe='')}{action}"
+
+
+def _run(body: JsonObject) -> Run:
+    return Run(body["id"], body["url"], body["token"])
+
+
+def _verdict(body: JsonObject) -> Verdict:
+    # Fields by name, so that a later proxy may add others.
+    names = ("kind", "record", "key", "field", "expected", "actual", "message")
+    findings = tuple(Finding(**{name: each[name] for name in names}) for each in body["findings"])
+    return Verdict(body["verdict"], findings, tuple(Ref(row["record"], row["key"]) for row in body.get("covered", ())))
+
+
+class Client:
+    """`token` has the role of host. Methods raise ApiError for a refusal, and httpx's errors for the network's."""
+
+    def __init__(self, url: str, token: str, *, timeout: float = 60) -> None:
+        self._http = httpx.Client(base_url=url, timeout=timeout)
+        self._token = token
+
+    def _ask(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+        return value_of(self._http.request(**request_of(method, path, self._token, body)))
+
+    def create_run(
+        self,
+        workflow: str,
+        *,
+        context: Mapping[str, Any] | None = None,
+        expect: Sequence[Mapping[str, Any]] = (),
+        exact: bool = False,
+    ) -> Run:
+        return _run(self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact)))
+
+    def get_run(self, run: Run | str) -> dict[str, Any]:
+        """The run with its calls, as the HTTP API gives it."""
+        return self._ask("GET", _path(run))
+
+    def verify(self, run: Run | str) -> Verdict:
+        """A fresh verdict, which is true only if it is `passed`."""
+        return _verdict(self._ask("POST", _path(run, "/verify")))
+
+    def close_run(self, run: Run | str) -> Verdict:
+        """Ends the run, cancels its pending approvals, and gives its last verdict."""
+        return _verdict(self._ask("POST", _path(run, "/close")))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient:
+    """`Client`, for asyncio."""
+
+    def __init__(self, url: str, token: str, *, timeout: float = 60) -> None:
+        self._http = httpx.AsyncClient(base_url=url, timeout=timeout)
+        self._token = token
+
+    async def _ask(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+        return value_of(await self._http.request(**request_of(method, path, self._token, body)))
+
+    async def create_run(
+        self,
+        workflow: str,
+        *,
+        context: Mapping[str, Any] | None = None,
+        expect: Sequence[Mapping[str, Any]] = (),
+        exact: bool = False,
+    ) -> Run:
+        return _run(await self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact)))
+
+    async def get_run(self, run: Run | str) -> dict[str, Any]:
+        return await self._ask("GET", _path(run))
+
+    async def verify(self, run: Run | str) -> Verdict:
+        return _verdict(await self._ask("POST", _path(run, "/verify")))
+
+    async def close_run(self, run: Run | str) -> Verdict:
+        return _verdict(await self._ask("POST", _path(run, "/close")))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

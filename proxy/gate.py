@@ -1,0 +1,145 @@
+"""Where the MCP front meets the guards: who is calling, in which run, and for which tool."""
+
+import asyncio
+import time
+
+import structlog
+
+from ..approvals.principals import Principal
+from ..ledger.calls import OWN, Call
+from ..ledger.runs import Run
+from ..ledger.transaction import LedgerUnavailable
+from ..policies.policy import OWN_TOOLS
+from ..postconditions.jsontext import JsonObject
+from . import telemetry
+from .access import LOCAL_AGENT, Access
+from .calls import pipeline
+from .calls.active import ActiveCall, RunClosed, Stop
+from .calls.replies import OUTCOME, refusal, reply_to
+from .catalog import ToolUnavailable, UnknownTool
+from .messages import AccessDenied, Caller, RpcError, ToolRequest
+from .own_calls import check_approval, claim_done
+from .run_finder import NoRun, is_run_token
+from .runtime import Runtime
+
+log = structlog.get_logger()
+
+_NO_LEDGER = "stategate cannot use its ledger just now. The call was not sent. Try again shortly."
+
+
+class Gate:
+    def __init__(self, runtime: Runtime, access: Access) -> None:
+        self._runtime = runtime
+        self._access = access
+        self.policy, self.upstreams, self.catalog = runtime.policy, runtime.upstreams, runtime.catalog
+
+    async def admit(self, workflow_name: str, bearer: str | None) -> Caller:
+        """Raises AccessDenied."""
+        principal = self._access.principal_of(bearer) if self.policy.auth else LOCAL_AGENT
+        run_token = None
+        if bearer is not None and is_run_token(bearer):
+            principal, run_token = await self._bearer_of(bearer), bearer
+        if principal is None:
+            raise AccessDenied(401, "This needs an agent's token, or a run's, as the bearer token.")
+        if "agent" not in principal.roles:
+            raise AccessDenied(403, "This token does not have the role of an agent.")
+        workflow = self.policy.workflows.get(workflow_name)
+        if workflow is None:
+            raise AccessDenied(404, f"There is no workflow {workflow_name[:100]!r}.")
+        if not principal.may_use(workflow_name):
+            raise AccessDenied(403, "This token is not for this workflow.")
+        return Caller(principal, workflow, run_token)
+
+    async def _bearer_of(self, run_token: str) -> Principal | None:
+        try:
+            run = await self._runtime.runs.of_token(run_token)
+        except LedgerUnavailable:
+            raise AccessDenied(503, _NO_LEDGER) from None
+        if run is None:
+            return None
+        return Principal(
+            run.principal, frozenset({"agent"}), frozenset(run.principal_groups), frozenset({run.workflow})
+        )
+
+    def local_caller(self, workflow_name: str) -> Caller:
+        """Whoever can start the process can read its config, so stdio asks for no token."""
+        return Caller(LOCAL_AGENT, self.policy.workflows[workflow_name])
+
+    async def call_tool(self, request: ToolRequest) -> JsonObject:
+        """Raises RpcError."""
+        started = time.perf_counter()
+        about = {"workflow": request.caller.workflow.name, "tool": request.params["name"][:200]}
+        with telemetry.call_span(request) as span:
+            try:
+                reply = await self._answer(request)
+            except RpcError as error:
+                telemetry.describe_error(span, error.code)
+                log.info("call", **about, status="error", code=error.code)
+                raise
+            outcome = {name: value for name, value in reply["_meta"][OUTCOME].items() if name != "findings"}
+            telemetry.describe(span, outcome, is_error=bool(reply.get("isError")))
+            log.info("call", **about, **outcome, ms=round((time.perf_counter() - started) * 1000, 2))
+            return reply
+
+    async def _answer(self, request: ToolRequest) -> JsonObject:
+        try:
+            run = await self._runtime.runs.of_request(request)
+            try:
+                return await self._answer_in(run, request)
+            except RunClosed:  # since we last looked; an unnamed run has a successor
+                self._runtime.runs.forget(run)
+                return await self._answer_in(await self._runtime.runs.of_request(request), request)
+        except (NoRun, RunClosed) as error:
+            return refusal(f"{error} The call was not sent.", {"status": "denied", "run": None, "call": None})
+        except LedgerUnavailable as error:
+            log.error("the ledger is unavailable", error=str(error))
+            return refusal(_NO_LEDGER, {"status": "error", "class": "transient", "run": None, "call": None})
+
+    async def _answer_in(self, run: Run, request: ToolRequest) -> JsonObject:
+        runtime, workflow, params = self._runtime, request.caller.workflow, request.params
+        call = Call(
+            run_id=run.id,
+            tool=params["name"],
+            arguments=params.get("arguments") or {},
+            policy=self.policy.version,
+            traceparent=telemetry.traceparent(),
+        )
+        try:
+            if call.tool in OWN_TOOLS:
+                return await self._answer_own(run, call, request)
+            listed = await self.catalog.find(workflow, call.tool)
+        except UnknownTool:
+            call.tool, call.status, call.note = ascii(call.tool[:200])[1:-1], "denied", "Not a tool of this workflow."
+            await runtime.journal.add_now(call, idle=workflow.idle)
+            raise
+        except ToolUnavailable as error:
+            stop = Stop.for_now(str(error)) if error.temporary else Stop("error", str(error), error_class="internal")
+        except Stop as error:
+            stop = error
+        else:
+            active = ActiveCall(
+                runtime=runtime,
+                workflow=workflow,
+                run=run,
+                listed=listed,
+                call=call,
+                principal=request.caller.principal.as_variable(),
+                params=params,
+                capabilities=request.capabilities,
+                notify=request.notify,
+            )
+            return await pipeline.handle(active)
+        stop.mark(call)
+        await runtime.journal.add_now(call, idle=workflow.idle)
+        return reply_to(call, None)
+
+    async def _answer_own(self, run: Run, call: Call, request: ToolRequest) -> JsonObject:
+        runtime, workflow = self._runtime, request.caller.workflow
+        call.effect = OWN
+        if call.tool == "claim_done":
+            claiming = claim_done(runtime, workflow, run, call, request.caller.principal.name)
+            reply = await asyncio.shield(runtime.background.spawn(claiming))
+        else:
+            reply = await check_approval(runtime, run, call)
+        runtime.journal.add(call, idle=workflow.idle)
+        return reply

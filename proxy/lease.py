@@ -1,0 +1,86 @@
+"""This process's lease: kept alive while we run, so that others can tell when we are gone."""
+
+import asyncio
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from ..ledger import leases
+from ..ledger.store import Ledger
+from ..ledger.transaction import LedgerUnavailable, Transaction
+
+log = structlog.get_logger()
+
+
+def _machine() -> str:
+    """Names the space in which process ids mean something: containers may share a host name."""
+    parts = [socket.gethostname()]
+    with suppress(OSError):
+        parts += [
+            Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+            str(Path("/proc/self/ns/pid").readlink()),
+        ]
+    return " ".join(parts)
+
+
+def _has_ended(pid: int) -> bool:
+    if os.name != "posix":  # elsewhere, signal 0 would end the process
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+class Lease:
+    def __init__(self, ledger: Ledger, seconds: float) -> None:
+        self._ledger = ledger
+        self._seconds = seconds
+        self._machine = _machine()
+        self._sure_until = 0.0
+        self.id = ""
+
+    async def is_held(self, lease_id: str) -> bool:
+        """After a pause, the others may have taken over our locks without our knowing."""
+        if time.monotonic() >= self._sure_until:
+            with suppress(LedgerUnavailable):
+                await self.renew()
+        return lease_id == self.id and time.monotonic() < self._sure_until
+
+    async def renew(self) -> None:
+        started, held = time.monotonic(), self.id
+
+        def renew_or_replace(tx: Transaction) -> str:
+            if leases.renew(tx, held, seconds=self._seconds):
+                return held
+            return leases.take(tx, machine=self._machine, pid=os.getpid(), seconds=self._seconds)
+
+        lease_id = await self._ledger.write(renew_or_replace, durable=False)
+        if self.id == held:  # else another renewal came first, and a spare lease runs out unused
+            if held and lease_id != held:
+                log.warning("our lease ran out; writes that were in flight are unknown until they answer")
+            self.id, self._sure_until = lease_id, started + self._seconds
+
+    async def keep(self) -> None:
+        while True:
+            await asyncio.sleep(self._seconds / 5)
+            try:
+                await self.renew()
+            except LedgerUnavailable as error:
+                log.error("cannot renew our lease", error=str(error))
+
+    def end_dead_leases(self, tx: Transaction) -> None:
+        """Those that have run out; and at once, those of this machine's processes that have ended."""
+        leases.end_expired(tx)
+        for lease_id, pid in leases.on_machine(tx, self._machine).items():
+            if _has_ended(pid):
+                leases.end(tx, lease_id)
+
+    async def give_up(self) -> None:
+        with suppress(LedgerUnavailable):
+            await self._ledger.write(lambda tx: leases.end(tx, self.id))

@@ -1,0 +1,101 @@
+"""Answers `claim_done` and `check_approval`."""
+
+from ..approvals.views import timestamp
+from ..ledger.calls import Call
+from ..ledger.runs import Run
+from ..policies.policy import Workflow
+from ..policies.results import as_list, result_value
+from ..postconditions.jsontext import JsonObject
+from ..postconditions.live import claim_problems
+from .calls.active import Stop
+from .calls.approved import approval_call_and_run
+from .calls.checks import sentence
+from .calls.replies import OUTCOME, outcome_of, reply_to, text_block
+from .calls.unknowns import look_again
+from .runtime import Runtime
+from .verification import Claim, verify
+
+_MOST_FINDINGS_IN_TEXT = 20
+_VERDICTS = {
+    "passed": ("The records show that the work is done.", ""),
+    "failed": (
+        "The records show that the work is NOT done:",
+        "Mend this and call claim_done again. If you cannot, tell the user plainly what was not done.",
+    ),
+    "not_verified": (
+        "The records could not confirm that the work is done:",
+        "Do not tell the user that a change is confirmed. If the cause may pass, call claim_done again later.",
+    ),
+    "waiting": (
+        "The rest is in order, but a call still awaits approval.",
+        "Tell the user that it is pending, not done. check_approval gives its result.",
+    ),
+}
+_HAND_OVER = "This run has been escalated. Stop trying: tell the user what is not done, and hand over to a person."
+_STILL_OPEN = {
+    "pending": "Nobody has decided yet, and nothing has been changed. Check again later, or tell the user.",
+    "approved": "The call is about to be made. Check again in a moment.",
+}
+_NEEDS_INPUT = "The tool needs more input. Make the original call again, with the same arguments, to give it."
+
+
+def _bad_arguments(text: str) -> Stop:
+    return Stop("error", text, error_class="invalid_arguments")
+
+
+async def claim_done(runtime: Runtime, workflow: Workflow, run: Run, call: Call, actor: str) -> JsonObject:
+    summary, changes = call.arguments.get("summary"), call.arguments.get("changes")
+    if not isinstance(summary, str) or call.arguments.keys() - {"summary", "changes"}:
+        raise _bad_arguments('claim_done takes a "summary", which is text, and optionally "changes".')
+    if changes is not None and (problems := claim_problems(changes, workflow.language)):
+        raise _bad_arguments(" ".join(map(sentence, problems[:_MOST_FINDINGS_IN_TEXT])))
+    run = await verify(runtime, run.id, "claim", actor=actor, claim=Claim(summary, changes))
+    verdict = {name: value for name, value in (run.verdict or {}).items() if name != "reads"}
+    verdict["escalated"] = run.status == "escalated"
+    lead, next_step = _VERDICTS[verdict["verdict"]]
+    if verdict["escalated"] and verdict["verdict"] == "failed":
+        next_step = _HAND_OVER
+    lines = [f"- {sentence(finding['message'])}" for finding in verdict["findings"]]
+    if len(lines) > _MOST_FINDINGS_IN_TEXT:
+        lines[_MOST_FINDINGS_IN_TEXT:] = [f"- and {len(lines) - _MOST_FINDINGS_IN_TEXT} more."]
+    call.status, call.evidence["findings"] = "ok", verdict["findings"]
+    call.note = "\n".join([f"Verdict: {verdict['verdict']}. {lead}", *lines, next_step]).strip()
+    meta = {OUTCOME: outcome_of(call) | {"verdict": verdict["verdict"]}}
+    return {"content": [text_block(call.note)], "structuredContent": verdict, "isError": False, "_meta": meta}
+
+
+def _is_same_run(run: Run, other: Run) -> bool:
+    """A principal's unnamed runs end by themselves, which must not cut it off from a result."""
+    unnamed = run.mode == other.mode == "optional"
+    return run.id == other.id or (unnamed and (run.principal, run.workflow) == (other.principal, other.workflow))
+
+
+async def check_approval(runtime: Runtime, run: Run, call: Call) -> JsonObject:
+    approval_id = call.arguments.get("id")
+    if not isinstance(approval_id, str) or not approval_id.isprintable():
+        raise _bad_arguments('check_approval needs the "id" from the reply to the held call.')
+    found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, approval_id))
+    if found is None or not _is_same_run(run, found[2]):
+        raise Stop("error", "This run has no approval with that id.", error_class="not_found")
+    if found[1].status == "unknown" and await look_again(runtime, found[1].id):
+        found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, approval_id)) or found
+    approval, held, _ = found
+    call.status, call.approval_id = "ok", approval.id
+    call.note = f"Approval {approval.id} is {approval.status}."
+    status: JsonObject = {"id": approval.id, "status": approval.status}
+    if approval.status in _STILL_OPEN:
+        advice = _NEEDS_INPUT if held.status == "input_required" else _STILL_OPEN[approval.status]
+        reply: JsonObject = {
+            "content": [text_block(f"{call.note} {advice}")],
+            "structuredContent": status | {"expires_at": timestamp(approval.expires_at)},
+            "isError": False,
+            "_meta": {OUTCOME: outcome_of(held) | {"status": "held"}},
+        }
+    else:
+        reply = reply_to(held, None)
+        reply["content"] = [text_block(call.note), *as_list(reply.get("content"))]
+        reply.pop("structuredContent", None)
+        if held.status == "ok":
+            reply["structuredContent"] = status | {"result": None if held.result is None else result_value(held.result)}
+    reply["_meta"][OUTCOME]["approval_status"] = approval.status
+    return reply

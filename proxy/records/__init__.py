@@ -1,0 +1,1 @@
+"""Reads records, apart from the agent: through a tool, SQL or HTTP."""

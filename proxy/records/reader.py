@@ -1,0 +1,79 @@
+"""The reads of one decision: made together, made once, and counted against a budget."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from ...approvals.views import timestamp
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.records import Lacking, Reading, Ref, Unreadable
+from .sources import Sources
+
+Result = TypeVar("Result")
+
+_AT_ONCE = 16
+
+
+class Reader:
+    __slots__ = ("_read_at", "_sources", "rows")
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._read_at: dict[Ref, float] = {}
+        self.rows: dict[Ref, Reading] = {}
+
+    async def resolve(self, evaluate: Callable[[], Result]) -> Result:
+        """Runs a pure function over `rows`, fetching what it lacks until it has an answer."""
+        while True:
+            try:
+                return evaluate()
+            except Lacking as lacking:
+                if lacking.refs <= self.rows.keys():
+                    raise RuntimeError("an evaluation lacks rows that have been read") from lacking
+                await self.fetch(lacking.refs)
+
+    async def fetch(self, refs: Iterable[Ref]) -> None:
+        missing = [ref for ref in dict.fromkeys(refs) if ref not in self.rows]
+        budget = self._sources.policy.limits.reads
+        left = max(budget - len(self.rows), 0)
+        for ref in missing[left:]:
+            self.rows[ref] = Unreadable(f"the budget of {budget} reads for one decision is spent")
+        queue = missing[:left]
+
+        async def work() -> None:
+            while queue:
+                ref = queue.pop()
+                self.rows[ref] = await self._sources.read(ref)
+                self._read_at[ref] = time.time()
+
+        if len(queue) > 1:
+            await asyncio.gather(*(work() for _ in range(min(len(queue), _AT_ONCE))))
+        else:
+            await work()
+
+    def settle_time(self) -> float:
+        """How long the slowest of the stores that were read may lag."""
+        records = self._sources.policy.records
+        return max((records[ref.record].settle for ref in self.rows if ref.record in records), default=0)
+
+    def report(self, *, with_rows: bool = False) -> list[JsonObject]:
+        """What was read, and when."""
+        reads: list[JsonObject] = []
+        for ref, at in self._read_at.items():
+            row = self.rows[ref]
+            reads.append({"record": ref.record, "key": ref.key, "at": timestamp(at)})
+            if isinstance(row, Unreadable):
+                reads[-1]["unreadable"] = row.cause
+            elif with_rows:
+                reads[-1]["row"] = row
+        return reads
+
+
+async def let_settle(reader: Reader, since: float) -> bool:
+    """Pauses before the rows are read again. False once their stores have had their time, by the wall clock."""
+    waited = time.time() - since
+    left = reader.settle_time() - waited
+    if left > 0:
+        await asyncio.sleep(min(left, max(waited / 2, 0.05), 1))
+    return left > 0

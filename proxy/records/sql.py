@@ -1,0 +1,98 @@
+"""Records from a database: bound parameters, read-only, and under a time limit."""
+
+import asyncio
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from datetime import time as time_of_day
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, cast
+
+from sqlalchemy import Connection, Engine, create_engine, make_url, text
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from ...policies.policy import SqlSource
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.records import Reading, Unreadable
+from ...postconditions.values import as_map, to_json
+
+MOST_ROWS = 10_000
+_CONNECTIONS = 5
+
+
+def _engine(url: str) -> Engine:
+    parsed = make_url(url)
+    backend = parsed.get_backend_name()
+    if backend == "sqlite" and parsed.database and not parsed.database.startswith("file:"):
+        # Read-only from the start, so that a mistyped path is an error and not a new, empty database.
+        parsed = parsed.set(database=Path(parsed.database).absolute().as_uri())
+        parsed = parsed.update_query_dict({"mode": "ro", "uri": "true"})
+    arguments = {"connect_timeout": 5} if parsed.drivername == "postgresql+psycopg" else {}
+    return create_engine(parsed, pool_pre_ping=backend != "sqlite", connect_args=arguments, hide_parameters=True)
+
+
+def _restrict(connection: Connection, seconds: float) -> None:
+    """On other databases the transaction is only rolled back, so give the record a read-only account."""
+    match connection.dialect.name:
+        case "sqlite":
+            deadline = time.monotonic() + seconds
+            driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+            driver.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            connection.exec_driver_sql("PRAGMA query_only = ON")
+        case "postgresql":
+            connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
+        case "mysql" | "mariadb":
+            connection.exec_driver_sql("START TRANSACTION READ ONLY")
+        case _:
+            pass
+
+
+def _cell(value: Any) -> Json:
+    if isinstance(value, list):
+        return [_cell(item) for item in cast(list[Any], value)]
+    if isinstance(value, date | time_of_day):
+        return value.isoformat()
+    if isinstance(value, bytes | memoryview):
+        return bytes(cast(bytes, value)).hex()
+    if isinstance(value, Decimal) and not value.is_finite():
+        return str(value)
+    return to_json(value) if isinstance(value, int | float | Decimal | timedelta | dict | None) else str(value)
+
+
+class SqlDatabase:
+    """Has threads of its own, so that a slow database delays no other."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._engine: Engine | None = None
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "records")
+
+    async def read(self, source: SqlSource, key: Json, *, many: bool) -> Reading:
+        try:
+            engine = self._engine = self._engine or _engine(self._url)
+            async with asyncio.timeout(source.timeout):
+                rows = await asyncio.get_running_loop().run_in_executor(self._threads, _query, engine, source, key)
+        except TimeoutError:
+            return Unreadable(f"the query took longer than {source.timeout:g} s")
+        except (SQLAlchemyError, ImportError, OverflowError, ValueError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            return Unreadable("the query failed: " + str(cause).partition("\n")[0])
+        if len(rows) > (MOST_ROWS if many else 1):
+            too_many = f"more than {MOST_ROWS} rows" if many else "several rows, but the record is not `many`"
+            return Unreadable(f"the query gave {too_many}")
+        return rows if many else next(iter(rows), None)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        if self._engine is not None:
+            self._engine.dispose()
+
+
+def _query(engine: Engine, source: SqlSource, key: Json) -> list[JsonObject]:
+    with engine.connect() as connection:  # never committed
+        _restrict(connection, source.timeout)
+        rows = connection.execute(text(source.sql), as_map(key) or {"key": key}).mappings().fetchmany(MOST_ROWS + 1)
+        return [{str(column): _cell(value) for column, value in row.items()} for row in rows]

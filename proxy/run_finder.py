@@ -1,0 +1,105 @@
+"""Which run a call belongs to. A connection never names one."""
+
+import hashlib
+import json
+import secrets
+import time
+from functools import lru_cache
+
+from ..ledger import runs
+from ..ledger.runs import Run
+from ..ledger.store import Ledger
+from .messages import ToolRequest
+
+RUN_KEY = "stategate/run"
+_TOKEN_PREFIX = "sgr_"
+_LONGEST_NAME = 256
+# How long a read may go on in a run that another process has closed. Writes always check.
+_CACHE_SECONDS = 1.0
+_CACHED = 4096
+
+
+class NoRun(Exception):
+    """Its text is for whoever set the agent up."""
+
+
+def new_run_token() -> str:
+    return _TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def is_run_token(text: str) -> bool:
+    return text.startswith(_TOKEN_PREFIX)
+
+
+@lru_cache(_CACHED)
+def address_of(*parts: str | None) -> str:
+    """A digest, so that the ledger holds no token."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+class RunFinder:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._cache: dict[str, tuple[Run, float]] = {}
+        self._forgot_at = 0.0
+
+    async def of_request(self, request: ToolRequest) -> Run:
+        """Raises NoRun."""
+        caller, workflow = request.caller, request.caller.workflow
+        in_meta = (request.params.get("_meta") or {}).get(RUN_KEY)
+        if in_meta is not None and not isinstance(in_meta, str):
+            raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
+        carried = [each for each in (caller.run_token, in_meta, request.run) if each]
+        # A token outranks any name, so that nothing sent beside it can lead out of its run.
+        if token := next(filter(is_run_token, carried), None):
+            run = await self.of_token(token)
+            if run is None or run.workflow != workflow.name:
+                raise NoRun("This run token is not one of this workflow's.")
+        elif workflow.run == "token":
+            raise NoRun("This workflow needs the token of a run, from POST /v1/runs.")
+        elif not carried and workflow.run == "named":
+            raise NoRun(f'Name the run: in the Stategate-Run header, in ?run= or in _meta["{RUN_KEY}"].')
+        else:
+            run = await self._of_name(request, carried[0] if carried else None)
+        if run.status == "closed":
+            raise NoRun("This run has been closed, and takes no more calls.")
+        return run
+
+    async def of_token(self, token: str) -> Run | None:
+        return await self._at(address_of(token))
+
+    async def _of_name(self, request: ToolRequest, name: str | None) -> Run:
+        principal, workflow = request.caller.principal, request.caller.workflow
+        if name is not None and (len(name) > _LONGEST_NAME or not name.isprintable()):
+            raise NoRun(f"A run's name is up to {_LONGEST_NAME} printable characters.")
+        address = address_of(principal.name, workflow.name, name)
+        if run := await self._at(address):
+            return run
+        fresh = Run(
+            workflow=workflow.name,
+            principal=principal.name,
+            principal_groups=sorted(principal.groups),
+            mode="optional" if name is None else "named",
+            name=name,
+            address=address,
+            idle_at=time.time() + workflow.idle,
+        )
+        return await self._ledger.write(lambda tx: runs.add(tx, fresh), durable=False)
+
+    async def _at(self, address: str) -> Run | None:
+        run, read_at = self._cache.get(address, (None, 0.0))
+        if run is not None and time.monotonic() - read_at < _CACHE_SECONDS:
+            return run
+        started = time.monotonic()
+        run = await self._ledger.read(lambda tx: runs.at_address(tx, address))
+        self._cache.pop(address, None)
+        if run is not None and started > self._forgot_at:
+            self._cache[address] = (run, started)
+            if len(self._cache) > _CACHED:
+                del self._cache[next(iter(self._cache))]
+        return run
+
+    def forget(self, run: Run) -> None:
+        """Call this when the run may have been closed."""
+        self._forgot_at = time.monotonic()
+        self._cache.pop(run.address or address_of(run.principal, run.workflow, None), None)

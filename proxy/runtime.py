@@ -1,0 +1,72 @@
+"""Everything that a running proxy holds, made and closed together."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ..ledger.store import Ledger
+from ..policies.policy import Policy
+from .background import Background
+from .catalog import Catalog
+from .failures import FailureCounts
+from .journal import Journal
+from .lease import Lease
+from .records.reader import Reader
+from .records.sources import Sources
+from .run_finder import RunFinder
+from .sending import Sender
+from .turns import Turns
+from .upstreams import Upstreams
+
+DRAIN_SECONDS = 25.0
+
+
+@dataclass(slots=True)
+class Runtime:
+    policy: Policy
+    upstreams: Upstreams
+    catalog: Catalog
+    sender: Sender
+    sources: Sources
+    ledger: Ledger
+    lease: Lease
+    journal: Journal
+    runs: RunFinder
+    turns: Turns
+    failures: FailureCounts
+    background: Background
+
+    def reader(self) -> Reader:
+        return Reader(self.sources)
+
+
+@asynccontextmanager
+async def open_runtime(policy: Policy) -> AsyncGenerator[Runtime]:
+    """Upstreams connect when first needed, or when started. Raises LedgerUnavailable."""
+    ledger = await Ledger.open(policy.database)
+    upstreams = Upstreams(policy.upstreams, policy.limits)
+    catalog, sender = Catalog(policy, upstreams), Sender(policy)
+    runtime = Runtime(
+        policy=policy,
+        upstreams=upstreams,
+        catalog=catalog,
+        sender=sender,
+        sources=Sources(policy, catalog, sender),
+        ledger=ledger,
+        lease=Lease(ledger, policy.limits.lease),
+        journal=Journal(ledger),
+        runs=RunFinder(ledger),
+        turns=Turns(),
+        failures=FailureCounts(),
+        background=Background(ledger),
+    )
+    flushing = asyncio.create_task(runtime.journal.keep_flushing())
+    try:
+        yield runtime
+    finally:
+        await runtime.background.drain(DRAIN_SECONDS)
+        flushing.cancel()
+        await runtime.journal.flush_if_possible()
+        await asyncio.gather(runtime.sources.close(), upstreams.close())
+        await ledger.close()

@@ -1,0 +1,122 @@
+"""Sends a tool call to an upstream, and again where that is safe and may help."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
+
+from ..policies.classify import classify
+from ..policies.error_classes import Classification
+from ..policies.outcomes import Outcome
+from ..policies.policy import Policy, Tool
+from ..policies.retries import Breaker, RetryBudget, may_resend
+from ..postconditions.jsontext import JsonObject
+from . import telemetry
+from .messages import Notify
+from .upstreams import Upstream
+
+
+@dataclass(slots=True)
+class Dispatch:
+    upstream: Upstream
+    params: JsonObject
+    # None for a record's read.
+    tool: Tool | None = None
+    safe_to_repeat: bool = True
+    notify: Notify | None = None
+    capabilities: JsonObject | None = None
+    # Asked before each attempt of a write.
+    still_ours: Callable[[], Awaitable[bool]] | None = None
+
+
+@dataclass(slots=True)
+class Answer:
+    outcome: Outcome
+    classification: Classification
+    attempts: int = 1
+    # An attempt before the last may have landed.
+    earlier_doubt: bool = False
+
+    @property
+    def asks_for_input(self) -> bool:
+        return self.outcome.result is not None and self.outcome.result.get("resultType") == "input_required"
+
+
+def _unsent(detail: str, retry_after: float | None = None) -> Answer:
+    outcome = Outcome(failure="unreachable", detail=detail, retry_after=retry_after)
+    return Answer(outcome, Classification("transient", detail, retry_after, "none"), attempts=0)
+
+
+class Sender:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._breakers = {name: Breaker(settings.breaker) for name, settings in policy.upstreams.items()}
+        self._budgets = {name: RetryBudget(time.monotonic()) for name in policy.upstreams}
+
+    async def send_once(self, dispatch: Dispatch, timeout: float | None = None) -> Answer:
+        if dispatch.still_ours is not None and not await dispatch.still_ours():
+            return _unsent("stategate lost its lock before the call could leave")
+        upstream, tool = dispatch.upstream, dispatch.tool
+        with telemetry.attempt_span(upstream.name, dispatch.params) as params:
+            outcome = await upstream.request(
+                "tools/call", params, timeout=timeout, notify=dispatch.notify, capabilities=dispatch.capabilities
+            )
+        kind = "complete" if outcome.result is None else outcome.result.get("resultType", "complete")
+        if kind == "input_required":
+            return Answer(outcome, Classification("ok", "the tool asks for input"))
+        if kind != "complete":  # a task, say, whose end we would never see
+            outcome = Outcome(failure="malformed", detail="a result of a type that was not asked for")
+        return Answer(outcome, classify(outcome, (*(tool.errors if tool else ()), *upstream.settings.errors)))
+
+    async def send(self, dispatch: Dispatch) -> Answer:
+        name, tool, started = dispatch.upstream.name, dispatch.tool, time.monotonic()
+        breaker = self._breakers[name]
+        if wait := breaker.wait(started):
+            return _unsent("it has failed several times in a row, and is being left to recover", wait)
+        self._budgets[name].count_call()
+        retry = self._policy.retry_for(name, tool)
+        timeout = (tool.timeout if tool else None) or dispatch.upstream.settings.timeout
+        # Only a deadline that someone set may cut a long timeout short.
+        deadline = retry.deadline if "deadline" in retry.model_fields_set else max(retry.deadline, timeout)
+        answer = await self.send_once(dispatch, min(timeout, deadline))
+        if may_resend(answer.classification, safe_to_repeat=dispatch.safe_to_repeat):
+            answer = await self._retry(dispatch, answer, timeout, started + deadline)
+        if answer.attempts:
+            breaker.record(answer.outcome, time.monotonic())
+        return answer
+
+    async def _retry(self, dispatch: Dispatch, first: Answer, timeout: float, deadline: float) -> Answer:
+        """The first attempt is made without tenacity, which costs more than the rest of a call that succeeds."""
+        settings = self._policy.retry_for(dispatch.upstream.name, dispatch.tool)
+        budget = self._budgets[dispatch.upstream.name]
+        jittered = wait_random_exponential(multiplier=settings.backoff, max=settings.max_backoff)
+        answers: list[Answer] = []
+
+        async def attempt() -> Answer:
+            time_left = max(deadline - time.monotonic(), 0.001)
+            answers.append(await self.send_once(dispatch, min(timeout, time_left)) if answers else first)
+            return answers[-1]
+
+        def pause(state: RetryCallState) -> float:
+            return (answers[-1].classification.retry_after or 0) + jittered(state)
+
+        def is_spent(state: RetryCallState) -> bool:
+            now = time.monotonic()
+            return (
+                state.attempt_number >= settings.attempts
+                # An attempt with no time to answer would turn a sure failure into an unknown write.
+                or now + state.upcoming_sleep + min(timeout, settings.deadline) / 10 >= deadline
+                or not budget.spend(settings.budget, now)
+            )
+
+        def is_worth_another(answer: Answer) -> bool:
+            return may_resend(answer.classification, safe_to_repeat=dispatch.safe_to_repeat)
+
+        retrying = AsyncRetrying(
+            retry=retry_if_result(is_worth_another), wait=pause, stop=is_spent, retry_error_callback=lambda _: None
+        )
+        await retrying(attempt)
+        *earlier, last = answers
+        doubt = any(answer.classification.effect != "none" for answer in earlier)
+        return Answer(last.outcome, last.classification, sum(answer.attempts for answer in answers), doubt)

@@ -1,0 +1,129 @@
+"""Runs the proxy: over HTTP, or on standard input and output."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import AsyncGenerator, Coroutine, Generator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import Any, TypeVar
+
+import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ..policies.policy import Policy
+from .access import LOCAL_OPERATOR, Access
+from .api.app import create_api
+from .front.http import McpEndpoint
+from .front.stdio import serve_stdio
+from .gate import Gate
+from .runtime import DRAIN_SECONDS, open_runtime
+from .upkeep import serving
+
+Result = TypeVar("Result")
+
+
+class CannotListen(Exception):
+    """Its text is for whoever started the proxy."""
+
+
+@dataclass(frozen=True)
+class Listening:
+    url: str
+    # Without `auth`: the token for the API and the pages.
+    token: str | None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        """Stopping is ours to do: writes in flight must finish after the socket has closed."""
+        yield
+
+
+def _bind(policy: Policy, host: str, port: int) -> tuple[socket.socket, bool]:
+    """The socket, and whether it is on loopback."""
+    try:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+        loopback = ip_address(address[0]).is_loopback
+        if policy.auth is None and not loopback:
+            raise CannotListen(f"the config has no `auth`, so the proxy listens on loopback only, not on {host!r}")
+        return socket.create_server(address, family=family, backlog=2048), loopback
+    except (OSError, OverflowError) as error:
+        raise CannotListen(f"cannot listen on {host}:{port}: {error}") from None
+
+
+def _route(mcp: McpEndpoint, api: ASGIApp) -> ASGIApp:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await (mcp if scope["path"].startswith("/mcp/") else api)(scope, receive, send)
+
+    return app
+
+
+@asynccontextmanager
+async def listening(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> AsyncGenerator[Listening]:
+    """Serves until the block ends, then drains. Raises CannotListen or LedgerUnavailable."""
+    listener, loopback = _bind(policy, host, port)
+    with listener:
+        async with open_runtime(policy) as runtime, serving(runtime):
+            access = Access(policy)
+            mcp = McpEndpoint(Gate(runtime, access), loopback=loopback)
+            config = uvicorn.Config(
+                _route(mcp, create_api(runtime, access)),
+                interface="asgi3",
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                # Longer than clients and load balancers keep an idle connection, so that they close it first.
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=int(DRAIN_SECONDS),
+            )
+            server = _Server(config)
+            address, port = listener.getsockname()[:2]
+            running = asyncio.create_task(server.serve([listener]))
+            try:
+                url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+                yield Listening(url, None if policy.auth else access.issue(LOCAL_OPERATOR))
+            finally:
+                server.should_exit = True
+                mcp.end_streams()
+                await running
+
+
+async def serve_on_stdio(policy: Policy, workflow: str, run: str | None) -> None:
+    """Until input ends, or we are told to stop."""
+    async with open_runtime(policy) as runtime, serving(runtime, [workflow]):
+        session = asyncio.create_task(serve_stdio(Gate(runtime, Access(policy)), workflow, run))
+        stop = asyncio.create_task(told_to_stop())
+        await asyncio.wait([session, stop], return_when=asyncio.FIRST_COMPLETED)
+        stop.cancel()
+        session.cancel()
+        with suppress(asyncio.CancelledError):
+            await session
+
+
+async def told_to_stop() -> None:
+    """Waits for SIGTERM or Ctrl-C. A second one has its usual effect."""
+    loop, told = asyncio.get_running_loop(), asyncio.Event()
+    usual = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(told.set))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        await told.wait()
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+def run_on_fastest_loop(main: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        import uvloop
+    except ImportError:  # Windows
+        return asyncio.run(main)
+    return uvloop.run(main)

@@ -1,0 +1,91 @@
+"""What a serving process does besides answering: jobs, its lease, the dead's leavings, and idle runs."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection
+from contextlib import asynccontextmanager
+
+import structlog
+
+from ..approvals import lifecycle
+from ..ledger import approvals, runs
+from ..ledger.jobs import Job
+from ..ledger.runs import Run
+from ..ledger.transaction import LedgerUnavailable, Transaction
+from .calls.approved import send_approved
+from .calls.endings import LOOK_AGAIN
+from .calls.unknowns import keep_looking, take_over_orphans
+from .runtime import DRAIN_SECONDS, Runtime
+from .verification import verify_as_job
+from .worker import Handler, Worker
+
+log = structlog.get_logger()
+
+_SWEEP_SECONDS = 0.5
+
+
+async def _expire(runtime: Runtime, job: Job) -> None:
+    await runtime.ledger.write(lambda tx: lifecycle.expire(tx, runtime.policy, job.payload["approval"]))
+
+
+_HANDLERS: dict[str, Handler] = {
+    lifecycle.SEND_APPROVED: send_approved,
+    lifecycle.EXPIRE_APPROVAL: _expire,
+    lifecycle.VERIFY_RUN: verify_as_job,
+    LOOK_AGAIN: keep_looking,
+}
+
+
+def _end_if_still_idle(tx: Transaction, seen: Run) -> None:
+    run = runs.lock(tx, seen.id)
+    if run.idle_at != seen.idle_at:
+        return
+    run.idle_at = None
+    if run.verdict is None and (run.revision or run.expect):
+        lifecycle.verify_later(tx, run, "idle")
+    if run.mode == "optional" and run.status != "closed" and not approvals.open_in_run(tx, run.id):
+        run.close(tx.now)
+    runs.save(tx, run)
+
+
+async def _sweep(runtime: Runtime) -> None:
+    await take_over_orphans(runtime)
+    idle = await runtime.ledger.read(lambda tx: runs.gone_idle(tx, limit=200))
+    await asyncio.gather(
+        *(runtime.ledger.write(lambda tx, run=run: _end_if_still_idle(tx, run), durable=False) for run in idle)
+    )
+    for run in idle:
+        runtime.runs.forget(run)
+
+
+async def _keep_sweeping(runtime: Runtime) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_SECONDS)
+        try:
+            await _sweep(runtime)
+        except LedgerUnavailable as error:
+            log.error("cannot sweep the ledger", error=str(error))
+        except Exception:
+            log.exception("a sweep of the ledger failed")
+
+
+@asynccontextmanager
+async def serving(runtime: Runtime, only: Collection[str] | None = None) -> AsyncGenerator[None]:
+    """`only`: the workflows that this process serves, if not all."""
+    workflows = runtime.policy.workflows
+    await runtime.upstreams.start(None if only is None else {u for name in only for u in workflows[name].upstreams})
+    await runtime.lease.renew()
+    await take_over_orphans(runtime)
+    keeping = asyncio.create_task(runtime.lease.keep())
+    taking = [
+        asyncio.create_task(Worker(runtime, _HANDLERS, only).keep_working()),
+        asyncio.create_task(_keep_sweeping(runtime)),
+    ]
+    try:
+        yield
+    finally:
+        for task in taking:
+            task.cancel()
+        await runtime.background.drain(DRAIN_SECONDS)
+        keeping.cancel()
+        await asyncio.gather(keeping, *taking, return_exceptions=True)
+        await runtime.lease.give_up()

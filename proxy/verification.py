@@ -1,0 +1,193 @@
+"""Reads a run's rows afresh, judges them, and records the verdict."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from ..approvals import lifecycle
+from ..approvals.outbox import OURSELVES, publish
+from ..approvals.states import Refused
+from ..ledger import approvals, calls, runs
+from ..ledger.calls import Call
+from ..ledger.jobs import Job
+from ..ledger.runs import Run
+from ..ledger.transaction import Transaction
+from ..policies.policy import Workflow
+from ..postconditions.assertions import Assertion, AssertionProblems, AssertionSpec, compile_assertion
+from ..postconditions.jsontext import Json, JsonObject
+from ..postconditions.language import Scope
+from ..postconditions.live import RunEvidence, Write, judge_run
+from ..postconditions.records import Change
+from . import telemetry
+from .calls.locking import run_lock
+from .calls.readback import stored_changes
+from .calls.unknowns import look_again
+from .records.reader import let_settle
+from .runtime import Runtime
+from .variables import other_calls, run_variables
+
+Trigger = Literal["claim", "host", "close", "idle", "approval", "settled"]
+
+_TRIES = 3
+# Under the 5 s after which some clients give up.
+_WAIT_FOR_WRITES = 3.0
+
+
+@dataclass(frozen=True)
+class Claim:
+    summary: str
+    changes: list[Json] | None
+
+
+@dataclass(frozen=True)
+class _Stored:
+    run: Run
+    writes: list[Call]
+    pending: list[str]
+
+
+def _not_verified(message: str) -> JsonObject:
+    blank = dict.fromkeys(("record", "key", "field", "expected", "actual"))
+    return {"verdict": "not_verified", "findings": [{"kind": "not_verified", **blank, "message": message}]}
+
+
+def host_assertions(expect: list[Json], workflow: Workflow) -> list[Assertion]:
+    """Raises AssertionProblems."""
+    return [compile_assertion(AssertionSpec.model_validate(each), workflow.language, literal=True) for each in expect]
+
+
+def _load(tx: Transaction, run_id: str) -> _Stored:
+    run = runs.get(tx, run_id)
+    if run is None:
+        raise Refused(404, f"There is no run {run_id}.")
+    writes = [call for call in calls.writes_of_run(tx, run_id) if call.effect != "read"]
+    return _Stored(run, writes, [approval.id for approval in approvals.open_in_run(tx, run_id)])
+
+
+async def verify(
+    runtime: Runtime, run_id: str, trigger: Trigger, *, actor: str = OURSELVES, claim: Claim | None = None
+) -> Run:
+    """The run, with its new verdict."""
+    # A model may send its last write and its claim together.
+    lock = [run_lock(run_id)]
+    if await runtime.turns.take(lock, asyncio.get_running_loop().time() + _WAIT_FOR_WRITES):
+        runtime.turns.give_back(lock)
+    tries_left = _TRIES
+    with telemetry.child_span("verify"):
+        while True:
+            tries_left -= 1
+            stored = await runtime.ledger.read(lambda tx: _load(tx, run_id))
+            settled = [await look_again(runtime, call.id) for call in stored.writes if call.status == "unknown"]
+            if any(settled) and tries_left:
+                continue
+            verdict = await _judge(runtime, stored, claim)
+            record = _Recording(runtime, stored.run, verdict, trigger, actor, claim, last_try=not tries_left)
+            if run := await runtime.ledger.write(record.commit):
+                runtime.runs.forget(run)
+                return run
+
+
+async def verify_as_job(runtime: Runtime, job: Job) -> None:
+    run = await runtime.ledger.read(lambda tx: runs.get(tx, job.payload["run"]))
+    if run is not None and run.verdict is None:
+        await verify(runtime, run.id, job.payload["trigger"])
+
+
+async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> JsonObject:
+    run, writes = stored.run, stored.writes
+    workflow = runtime.policy.workflows.get(run.workflow)
+    if workflow is None:
+        return _not_verified(f"the config no longer has the workflow {run.workflow}")
+    try:
+        expect = host_assertions(run.expect, workflow)
+    except AssertionProblems as problems:
+        return _not_verified(f"the run's `expect` no longer fits the config: {problems}")
+    evidence = RunEvidence(
+        postconditions=workflow.postconditions,
+        expect=expect,
+        exact=workflow.exact or bool(run.exact),
+        ignore=workflow.ignore,
+        snapshots={change.ref: change.before for change in map(Change.from_json, run.snapshots)},
+        writes=[_as_write(call) for call in writes if call.status != "input_required"],
+        watched=[change for call in writes for change in stored_changes(call, "watched")],
+        claimed=None if claim is None else claim.changes,
+        pending_approvals=len(stored.pending),
+    )
+    variables = run_variables(run)
+    if workflow.uses_calls or expect:
+        variables["calls"] = await other_calls(runtime, run.id)
+    last_write = max((call.finished_at or time.time() for call in writes), default=run.created_at)
+    while True:
+        reader = runtime.reader()
+        scope = Scope(workflow.language, variables, reader.rows)
+        verdict = await reader.resolve(lambda scope=scope: judge_run(evidence, scope))
+        if verdict.verdict != "failed" or not await let_settle(reader, last_write):
+            return verdict.to_json() | {"reads": reader.report(), "approvals": stored.pending}
+
+
+def _as_write(call: Call) -> Write:
+    # A write that did not name the row that it made leaves us as blind as one that never answered.
+    status = "unknown" if "unnamed" in call.evidence else call.status
+    return Write(call.id, call.tool, status, stored_changes(call), call.evidence.get("promises"))
+
+
+@dataclass(frozen=True)
+class _Recording:
+    runtime: Runtime
+    judged: Run
+    verdict: JsonObject
+    trigger: Trigger
+    actor: str
+    claim: Claim | None
+    last_try: bool
+
+    def commit(self, tx: Transaction) -> Run | None:
+        """None if the run changed while it was being judged, and there is time to judge it again."""
+        run = runs.lock(tx, self.judged.id)
+        overtaken = run.revision != self.judged.revision
+        if overtaken and not self.last_try:
+            return None
+        verdict = _not_verified("the run kept changing while it was being verified") if overtaken else self.verdict
+        run.verdict = None if overtaken else verdict
+        if self.claim is not None:
+            self._follow_claim(run, verdict["verdict"], tx.now)
+        runs.save(tx, run)
+        data = {
+            **verdict,
+            "run": run.id,
+            "workflow": run.workflow,
+            "context": run.context,
+            "status": run.status,
+            "trigger": self.trigger,
+            "claim": None if self.claim is None else {"summary": self.claim.summary, "changes": self.claim.changes},
+        }
+        publish(tx, self.runtime.policy, "run.verified", data, run_id=run.id, actor=self.actor)
+        run.verdict = verdict
+        return run
+
+    def _follow_claim(self, run: Run, verdict: str, now: float) -> None:
+        if verdict == "failed":
+            run.failed_claims += 1
+            limit = self.runtime.policy.workflows[run.workflow].max_failed_claims
+            if run.failed_claims >= limit and run.status != "closed":
+                run.status = "escalated"
+        elif verdict == "passed" and run.mode == "optional":
+            run.close(now)
+        elif verdict == "passed" and run.status == "open":
+            run.status = "done"
+
+
+async def close_run(runtime: Runtime, run_id: str, *, actor: str) -> Run:
+    """Closes first, so that the verdict is about a run that can no longer change. Closing twice is harmless."""
+
+    def close(tx: Transaction) -> None:
+        run = runs.lock(tx, run_id)
+        if run.status != "closed":
+            run.close(tx.now)
+            runs.save(tx, run)
+            lifecycle.cancel_all(tx, runtime.policy, run, reason="The run was closed", actor=actor)
+            publish(tx, runtime.policy, "run.closed", {}, run_id=run_id, actor=actor)
+
+    await runtime.ledger.write(close)
+    return await verify(runtime, run_id, "close", actor=actor)

@@ -1,0 +1,90 @@
+"""Takes the ledger's jobs as they fall due. A job whose process dies is taken again, so handlers must bear that."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Mapping
+
+import structlog
+
+from ..ledger import jobs
+from ..ledger.jobs import Job, TryLater
+from ..ledger.transaction import LedgerUnavailable
+from .background import wait_for
+from .runtime import Runtime
+
+log = structlog.get_logger()
+
+Handler = Callable[[Runtime, Job], Awaitable[None]]
+
+# How soon we notice a job that another process added.
+_POLL_SECONDS = 0.25
+_AT_ONCE_IN_A_LANE = 16
+# These lanes end in a workflow's name, and need its upstreams.
+_WORKFLOW_LANES = ("approved", "verify")
+
+
+class Worker:
+    def __init__(self, runtime: Runtime, handlers: Mapping[str, Handler], only: Collection[str] | None) -> None:
+        """`only`: the workflows that this process serves, if not all."""
+        self._runtime = runtime
+        self._handlers = handlers
+        self._only = only
+        self._busy: Counter[str] = Counter()
+
+    def _can_take(self, lane: str) -> bool:
+        kind, _, workflow = lane.partition(":")
+        ours = self._only is None or kind not in _WORKFLOW_LANES or workflow in self._only
+        return ours and self._busy[lane] < _AT_ONCE_IN_A_LANE
+
+    async def keep_working(self) -> None:
+        with self._runtime.ledger.listening(jobs.ADDED) as woken:
+            while True:
+                woken.clear()
+                try:
+                    pause = await self._start_due_jobs(woken)
+                except LedgerUnavailable as error:
+                    log.error("cannot take jobs", error=str(error))
+                    pause = 1
+                await wait_for(woken, pause)
+
+    async def _start_due_jobs(self, woken: asyncio.Event) -> float:
+        """Returns the time until more may be due."""
+        runtime, pause = self._runtime, _POLL_SECONDS
+        for lane, wait in (await runtime.ledger.read(jobs.waits)).items():
+            if not self._can_take(lane):
+                continue
+            if wait > 0:
+                pause = min(pause, wait)
+                continue
+            room, lease = _AT_ONCE_IN_A_LANE - self._busy[lane], runtime.lease.id
+            # Not shielded from shutdown: jobs claimed but not begun are freed with our lease.
+            claimed = await runtime.ledger.write(
+                lambda tx, lane=lane, room=room, lease=lease: jobs.claim(tx, lane, lease=lease, limit=room),
+                durable=False,
+            )
+            for job in claimed:
+                self._busy[lane] += 1
+                runtime.background.spawn(self._do(job, woken))
+        return pause
+
+    async def _do(self, job: Job, woken: asyncio.Event) -> None:
+        try:
+            later = await self._try(job)
+            await self._runtime.background.commit_or_keep_trying(
+                lambda tx: jobs.finish(tx, job) if later is None else jobs.put_off(tx, job, later), durable=False
+            )
+        finally:
+            self._busy[job.lane] -= 1
+            woken.set()
+
+    async def _try(self, job: Job) -> TryLater | None:
+        try:
+            await self._handlers[job.kind](self._runtime, job)
+        except TryLater as later:
+            return later
+        except LedgerUnavailable as error:
+            return TryLater(str(error), delay=1)
+        except Exception as error:
+            log.exception("a job failed", job=job.id, kind=job.kind)
+            return TryLater(type(error).__name__, delay=min(2 ** min(job.attempts, 10), 600))
+        return None

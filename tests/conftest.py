@@ -1,0 +1,41 @@
+import pytest
+
+from .support.postgres import Postgres
+from .support.proxy import SHOP_CONFIG, Proxy
+from .support.shop import Shop
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """Shared, so each test makes orders of its own."""
+    server = Shop(tmp_path_factory.mktemp("shop")).start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def proxy(request, shop, tmp_path_factory):
+    """A shared proxy on `support/shop.yaml`, with each kind of ledger."""
+    ledger = {} if request.param == "sqlite" else {"LEDGER": request.getfixturevalue("postgres").new_database()}
+    with Proxy(tmp_path_factory.mktemp("proxy"), SHOP_CONFIG, SHOP_URL=shop.url, **ledger) as running:
+        yield running
+    assert not [line for line in running.logged() if "exception" in line]
+
+
+@pytest.fixture
+def own_proxy(shop, tmp_path):
+    """Makes a proxy that is not started yet, on `support/shop.yaml` with (old, new) replacements."""
+
+    def make(*replacements, config=SHOP_CONFIG, **options):
+        for old, new in replacements:
+            assert old in config, old
+            config = config.replace(old, new)
+        return Proxy(tmp_path, config, **{"SHOP_URL": shop.url, **options})
+
+    return make
