@@ -8,7 +8,7 @@ from .assertions import AssertionProblems, Place
 from .jsontext import Json, JsonObject, dump_bytes
 from .paths import value_or_null
 from .records import Reading, RecordShape, Ref, Unreadable, key_text, pair_identical
-from .values import as_instant, as_list, as_map, as_number, show, suggestion
+from .values import as_instant, as_list, as_map, as_number, composed, show, suggestion
 
 
 class MalformedInput(AssertionProblems):
@@ -105,11 +105,12 @@ def _bucket(value: Json) -> object:
     """Equal for any two values that are the same, and cheap."""
     if isinstance(value, str):
         if not value[:1].isdigit() and value[:1] != "-":
-            return value
+            return composed(value)
     elif type(value) is int and abs(value) < 2**53:
         return value
-    number = as_number(value)
-    return as_instant(value) or (value if isinstance(value, str) else None) if number is None else float(number)
+    if (number := as_number(value)) is not None:
+        return float(number)
+    return as_instant(value) or (composed(value) if isinstance(value, str) else None)
 
 
 def _keyed_map(rows: Mapping[Any, Json], place: Place) -> Mapping[str, Json]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -60,6 +61,11 @@ def as_instant(value: Any) -> datetime | None:
     return None
 
 
+def composed(text: str) -> str:
+    """An accented letter has two encodings that look alike; this picks one."""
+    return unicodedata.normalize("NFC", text)
+
+
 def same(one: Any, other: Any) -> bool:
     """An amount or an instant has many spellings, but true is not 1. An absent member of a map is null."""
     if isinstance(one, bool) or isinstance(other, bool) or one is None or other is None:
@@ -76,6 +82,8 @@ def same(one: Any, other: Any) -> bool:
         return number == as_number(other)
     if (instant := as_instant(one)) is not None:
         return instant == as_instant(other)
+    if type(one) is str and type(other) is str:
+        return composed(one) == composed(other)
     return one != one and other != other  # a NaN that stayed a NaN has not changed
 
 
@@ -112,7 +120,7 @@ def number_text(number: float | Decimal) -> str:
 
 def show(value: Any) -> str:
     """A value for a message: JSON, cut short."""
-    text = dumps(to_json(value))
+    text = str(value) if isinstance(value, float) and not math.isfinite(value) else dumps(to_json(value))
     return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
 
 

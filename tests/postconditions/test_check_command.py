@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -83,6 +84,13 @@ workflows:
     assertions = "exact: true\nexpect:\n  - {record: case, fields: {status: =wanted}}\n"
     assert run(assertions, None, "-c", "stategate.yaml", "--workflow", "desk") == (0, "passed\n")
     assert run(assertions, state("solved"), "-c", "stategate.yaml", "--workflow", "desk")[0] == 1
+
+
+def test_a_finding_is_printed_in_an_ascii_locale(run):
+    run(HOLD, state("gelöst"))
+    command = [sys.executable, "-m", "stategate.cli", "check", "a.yaml", "--before=before.json", "--after=after.json"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert 'status is "gelöst"' in done.stdout.decode()
 
 
 def test_no_server_library_is_loaded(run):
