@@ -106,7 +106,14 @@ def print_approval(approval: JsonObject) -> None:
         votes = f"{len(rule['approved_by'])} of {rule['quorum']} from {who}"
         print(f"Held by {rule['name']} ({votes}): {visible(rule['message'])}")
     for row in approval["rows"]:
-        print(f"{_row_name(row)} is now {shown(row.get('row', 'unreadable'), 4 * _WIDTH)}")
+        if row["key"] is None:
+            print(f"A new {visible(row['record'])}")
+        else:
+            print(f"{_row_name(row)} is now {shown(row.get('row', 'unreadable'), 4 * _WIDTH)}")
+        if row["will_be"] in ("created", "deleted"):
+            print(f"  it will be {row['will_be']}")
+        for check in row["checks"]:
+            print(f"  afterwards: {visible(check)}")
         for field, value in row["becomes"].items():
             print(f"  {visible(field)} will be {shown(value)}")
     if approval["context"]:

@@ -55,7 +55,7 @@ class Approval:
     rules: list[HeldBy]
     audience: str = ""
     votes: list[Vote] = field(default_factory=list[Vote])
-    # The rows that the call touches: {record, key, row, becomes}.
+    # The rows that the call touches or creates, as approvals/forecast.py gives them.
     preview: list[JsonObject]
     # What sending it needs besides the arguments: the principal, `_meta` and the client's capabilities.
     request: JsonObject

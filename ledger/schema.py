@@ -179,6 +179,15 @@ locks = Table(
     Index("locks_by_holder", "holder"),
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("seal", nullable=True),
+    _json("principal"),
+    _time("expires_at"),
+)
+
 receipts = Table(
     "receipts",
     metadata,

@@ -1,6 +1,7 @@
 """Whose token this is."""
 
 import hashlib
+import hmac
 import secrets
 
 from ..approvals.principals import EVERY_GROUP, Principal
@@ -16,6 +17,15 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
+def _seal(digest: bytes, key: str) -> str:
+    return hmac.new(key.encode(), digest, hashlib.sha256).hexdigest()
+
+
+def seal_of(token: str, key: str) -> str:
+    """Stands for a token in storage. Without the key, it cannot be used even to test a guess."""
+    return _seal(_digest(token), key)
+
+
 class Access:
     def __init__(self, policy: Policy) -> None:
         self._principals: dict[bytes, Principal] = {}
@@ -29,6 +39,9 @@ class Access:
         token = "sgo_" + secrets.token_urlsafe(24)
         self._principals[_digest(token)] = principal
         return token
+
+    def principal_under(self, seal: str, key: str) -> Principal | None:
+        return next((principal for digest, principal in self._principals.items() if _seal(digest, key) == seal), None)
 
     def principal_of(self, token: str | None) -> Principal | None:
         return self._principals.get(_digest(token)) if token else None

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from ...approvals import lifecycle
+from ...approvals.forecast import as_read, forecast
 from ...approvals.states import Refused
 from ...ledger import approvals, calls, runs
 from ...ledger.approvals import Approval, HeldBy
@@ -12,19 +13,11 @@ from ...ledger.calls import Call
 from ...ledger.transaction import Transaction
 from ...policies.decisions import Decision, Match, Plan
 from ...postconditions.jsontext import JsonObject
-from ...postconditions.live import check_write
-from ...postconditions.records import Change, Ref, Unreadable
 from ..background import wait_for
 from ..records.reader import Reader
 from .active import ActiveCall, RunClosed, Stop
 from .checks import sentence
 from .locking import Locks
-
-
-def _as_read(ref: Ref, reader: Reader) -> JsonObject:
-    row = reader.rows[ref]
-    seen = {"unreadable": row.cause} if isinstance(row, Unreadable) else {"row": row}
-    return {"record": ref.record, "key": ref.key, **seen}
 
 
 def held_by(match: Match, reader: Reader) -> HeldBy:
@@ -35,25 +28,15 @@ def held_by(match: Match, reader: Reader) -> HeldBy:
         approvers=list(rule.approvers),
         quorum=rule.quorum,
         digest=f"{rule.name}:{rule.digest}",
-        read=[_as_read(ref, reader) for ref in sorted(match.reads, key=str)],
+        read=[as_read(ref, reader.rows) for ref in sorted(match.reads, key=str)],
     )
 
 
 async def preview(active: ActiveCall, plan: Plan, reader: Reader) -> list[JsonObject]:
-    """Each touched row as it is, and what `expect` says that it will become: that is, what is not yet so."""
+    """Each row that the call touches or creates, as it is and as `expect` says that it will be."""
     await reader.fetch(plan.touches)
-    unchanged = [Change(ref, reader.rows[ref], reader.rows[ref]) for ref in plan.touches]
     scope = active.scope(reader)
-    check = await reader.resolve(lambda: check_write(plan.case.expect, scope, unchanged))
-    rows = {ref: _as_read(ref, reader) | {"becomes": {}, "checks": []} for ref in plan.touches}
-    for finding in (each.to_json() for each in check.findings if each.kind != "not_verified"):
-        if (row := rows.get(Ref(finding["record"], finding["key"]))) is None:
-            continue
-        if finding["field"]:
-            row["becomes"][finding["field"]] = finding["expected"]
-        else:
-            row["checks"].append(finding["expected"])
-    return list(rows.values())
+    return await reader.resolve(lambda: forecast(plan.case, plan.touches, scope))
 
 
 async def hold(

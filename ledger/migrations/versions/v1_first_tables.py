@@ -205,4 +205,12 @@ def upgrade() -> None:
         sqlite_where=sa.text("idle_at IS NOT NULL"),
         postgresql_where=sa.text("idle_at IS NOT NULL"),
     )
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("seal", sa.Text(), nullable=True),
+        sa.Column("principal", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double[float](), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.execute("INSERT INTO chain_head (id, seq, hash) VALUES (1, 0, '')")
