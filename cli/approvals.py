@@ -65,7 +65,7 @@ async def _show(api: Api, arguments: argparse.Namespace) -> int:
     return SUCCESS
 
 
-async def _post(api: Api, arguments: argparse.Namespace, action: str, **body: Json) -> int:
+async def _post(api: Api, arguments: argparse.Namespace, action: str, /, **body: Json) -> int:
     approval: JsonObject = await api.ask(
         "POST", f"/v1/approvals/{arguments.id}/{action}", {"reason": arguments.reason, **body}
     )

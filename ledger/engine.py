@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from sqlalchemy.exc import DBAPIError
 from .transaction import LedgerUnavailable
 
 POOL_SIZE = 8
+# Alembic keeps its state in globals.
+_ALEMBIC = threading.Lock()
 _MIGRATION_LOCK = 0x5747_A7E0
 # A replica that stalls in a transaction must not keep the others from its rows.
 _POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=5s -c lock_timeout=8s"
@@ -24,7 +27,7 @@ def open_engine(url: str) -> Engine:
     """Raises LedgerUnavailable, with no password in its text."""
     try:
         engine = _create(url)
-        with engine.connect() as connection:
+        with _ALEMBIC, engine.connect() as connection:
             _migrate(connection)
     except ModuleNotFoundError as error:
         raise LedgerUnavailable("a PostgreSQL ledger needs the extra: pip install 'stategate[postgres]'") from error

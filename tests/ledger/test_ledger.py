@@ -1,0 +1,120 @@
+import asyncio
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stategate.ledger import jobs, leases, locks, runs
+from stategate.ledger.engine import open_engine
+from stategate.ledger.runs import Run
+from stategate.ledger.schema import metadata
+from stategate.ledger.store import Ledger
+from stategate.ledger.transaction import LedgerUnavailable
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ledger.db"
+    return request.getfixturevalue("postgres").new_database().replace("postgresql", "postgresql+psycopg")
+
+
+@pytest.fixture
+async def ledger(url):
+    ledger = await Ledger.open(url)
+    yield ledger
+    await ledger.close()
+
+
+def new_run(address=None):
+    return Run(workflow="w", principal="p", mode="named", address=address, context={"n": 10**30})
+
+
+def test_the_migrations_build_the_schema(url):
+    engine = open_engine(url)
+    with engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "stategate_version"})
+        assert compare_metadata(context, metadata) == []
+    engine.dispose()
+
+
+def test_a_ledger_from_a_newer_release_is_refused(url):
+    engine = open_engine(url)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE stategate_version SET version_num = '999'")
+    engine.dispose()
+    with pytest.raises(LedgerUnavailable, match="newer stategate"):
+        open_engine(url)
+
+
+def test_processes_may_migrate_one_ledger_together(url):
+    program = "import sys; from stategate.ledger.engine import open_engine; print(); input(); open_engine(sys.argv[1])"
+    command = [sys.executable, "-u", "-c", program, url]
+    processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for _ in range(3)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.write(b"go\n")
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
+
+
+def test_a_file_that_is_no_database_gets_a_clear_error(tmp_path):
+    (tmp_path / "notes").write_text("not a database" * 100)
+    with pytest.raises(LedgerUnavailable, match="not a database"):
+        open_engine(f"sqlite:///{tmp_path}/notes")
+
+
+async def test_one_callers_failure_undoes_only_its_own_work(ledger):
+    kept, undone = new_run(), new_run()
+
+    def fail(tx):
+        runs.add(tx, undone)
+        raise KeyError
+
+    results = await asyncio.gather(
+        ledger.write(fail), ledger.write(lambda tx: runs.add(tx, kept)), return_exceptions=True
+    )
+    assert isinstance(results[0], KeyError)
+    assert await ledger.read(lambda tx: (runs.get(tx, kept.id), runs.get(tx, undone.id))) == (kept, None)
+
+
+async def test_one_address_gives_one_run(ledger):
+    added = await asyncio.gather(*(ledger.write(lambda tx: runs.add(tx, new_run("here"))) for _ in range(8)))
+    assert len({run.id for run in added}) == 1
+
+
+async def test_locks_are_all_or_none_and_end_with_their_lease(ledger):
+    lease = await ledger.write(lambda tx: leases.take(tx, machine="m", pid=1, seconds=-1))
+
+    def acquire(holder, *names):
+        return ledger.write(lambda tx: locks.acquire(tx, names, holder=holder, lease=lease))
+
+    assert await acquire("first", "b") is None
+    assert await acquire("second", "a", "b") == ("first", False)
+    assert await acquire("third", "a") is None
+    await ledger.write(leases.end_expired)
+    assert not await ledger.write(lambda tx: locks.still_held(tx, 1, holder="first", lease=lease))
+    await ledger.write(locks.free_orphans)
+    assert await acquire("second", "a", "b") is None
+
+
+async def test_each_due_job_is_claimed_once(ledger):
+    await ledger.write(lambda tx: [jobs.add(tx, "k", {}, lane="l", delay=delay) for delay in [-1] * 20 + [999]])
+    claims = [ledger.write(lambda tx: jobs.claim(tx, "l", lease="x", limit=5)) for _ in range(8)]
+    claimed = [job.id for batch in await asyncio.gather(*claims) for job in batch]
+    assert len(claimed) == len(set(claimed)) == 20
+
+
+async def test_a_locked_sqlite_file_is_waited_for_and_then_reported(tmp_path, monkeypatch):
+    ledger = await Ledger.open(f"sqlite:///{tmp_path}/ledger.db")
+    other = sqlite3.connect(tmp_path / "ledger.db", isolation_level=None)
+    other.execute("BEGIN IMMEDIATE")
+    with monkeypatch.context() as patch, pytest.raises(LedgerUnavailable, match="locked"):
+        patch.setattr("stategate.ledger.sqlite.BUSY_SECONDS", 0.05)
+        await ledger.write(lambda tx: runs.add(tx, new_run()))
+    asyncio.get_running_loop().call_later(0.05, other.close)
+    assert await ledger.write(lambda tx: runs.add(tx, new_run()))
+    await ledger.close()
