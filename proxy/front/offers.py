@@ -168,8 +168,9 @@ async def _relay(call: Call, upstream: Upstream, **replaced: object) -> JsonObje
     outcome = await upstream.request(call.method, params, notify=call.notify, capabilities=call.capabilities)
     if outcome.result is not None:
         return outcome.result
-    if outcome.rpc_error is None or type(code := outcome.rpc_error.get("code")) is not int:
+    if outcome.rpc_error is None:
         raise RpcError(INTERNAL_ERROR, f"The upstream {upstream.name} failed: {describe(outcome)}")
+    code = outcome.rpc_error["code"]
     if code == _LEGACY_RESOURCE_NOT_FOUND and call.modern:
         code = INVALID_PARAMS
-    raise RpcError(code, str(outcome.rpc_error.get("message")), outcome.rpc_error.get("data"))
+    raise RpcError(code, outcome.rpc_error["message"], outcome.rpc_error.get("data"))

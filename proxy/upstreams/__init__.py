@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
 
+import structlog
+
 from ...policies.settings import Limits, UpstreamSettings
 from ...postconditions.jsontext import JsonObject
 from .upstream import OnChange, Upstream
 
 __all__ = ["Upstream", "Upstreams"]
+
+log = structlog.get_logger()
 
 _HTTP_START_SECONDS = 5.0
 
@@ -42,4 +46,7 @@ class Upstreams(Mapping[str, Upstream]):
 
     def _changed(self, upstream: Upstream, method: str, params: JsonObject) -> None:
         for callback in self._callbacks:
-            callback(upstream, method, params)
+            try:
+                callback(upstream, method, params)
+            except Exception:  # it must not take the upstream's connection with it
+                log.exception("could not act on an upstream's change", upstream=upstream.name)

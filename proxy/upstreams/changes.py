@@ -35,6 +35,8 @@ class ChangeFeed:
 
     def start(self) -> None:
         link = self._link
+        if isinstance(link, HttpLink):
+            self._streams.spawn(link.break_when_server_stops())
         if link.modern:
             wanted = {
                 flag: True

@@ -2,15 +2,12 @@
 
 import asyncio
 import math
-import re
 import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from email.utils import mktime_tz, parsedate_tz
 
 import aiohttp
 from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
-from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
 from yarl import URL
 
 from ...policies.outcomes import Outcome
@@ -21,9 +18,11 @@ from .framing import Events, TooLarge
 from .link import Link, answers, outcome_of
 from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object
 from .redaction import Redactor
+from .refusals import retry_after, turned_away_unread
 from .tasks import Tasks
 
 MAX_CONNECTIONS = 100
+PORT_CHECK_SECONDS = 2.0
 # A request written to a connection that the server is closing is "lost". Servers close idle ones after 2 s or more.
 _IDLE_SECONDS = 1.5
 _CONNECT_SECONDS = 10.0
@@ -31,9 +30,6 @@ _ERROR_BODY_BYTES = 64 * 1024
 _STREAM_END_SECONDS = 0.25
 _SHORT = aiohttp.ClientTimeout(total=10)
 _ENDLESS = aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS)
-
-_WRONG_ERA = re.compile(r"protocol.?version", re.IGNORECASE)
-_NO_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
 
 
 class Pool:
@@ -70,6 +66,7 @@ class HttpLink(Link):
         self._limit = limit
         self._redactor = redactor
         self._session_id: str | None = None
+        self._stream_peer: tuple[str, int] | None = None
 
     @property
     def shared(self) -> bool:
@@ -114,6 +111,8 @@ class HttpLink(Link):
                 self._session_id = response.headers.get("Mcp-Session-Id")
             if not _is_stream(response):
                 return self._reply_in(await _read(response, self._limit), request["id"], notify)
+            if timeout is None:
+                self._note_peer(response)
             deadline = None if timeout is None else started + timeout
             return await self._streamed_reply(response, request["id"], notify, deadline)
         except TooLarge:
@@ -156,27 +155,15 @@ class HttpLink(Link):
         reply = next(iter(_messages(body)), None) or {}
         error = as_object(reply.get("error"))
         detail = self._redactor.excerpt(body)
-        if self.established and self._disowned(status, error, answers(reply, request_id), detail):
+        answer = error if answers(reply, request_id) else None
+        if self.established and turned_away_unread(status, detail, answer, in_session=self._session_id is not None):
             self.broken.set()
             return Outcome(failure="unreachable", detail="the server no longer knows our session or protocol version")
-        outcome = Outcome(http_status=status, retry_after=_retry_after(response), detail=detail)
+        wait = retry_after(response.headers.get("Retry-After", ""))
+        outcome = Outcome(http_status=status, retry_after=wait, detail=detail)
         if isinstance(error.get("code"), int) and "jsonrpc" in reply:
             outcome.rpc_error = {**error, "message": self._redactor.excerpt(str(error.get("message", "")))}
         return outcome
-
-    def _disowned(self, status: int, error: JsonObject, answered: bool, text: str) -> bool:
-        """Whether the server turned the request away unread, having restarted or forgotten us."""
-        if status not in (400, 404):
-            return False
-        if answered:
-            # This may be the tool speaking, and a tool may have sessions of its own.
-            message = str(error.get("message"))
-            if status == 404:
-                return self._session_id is not None and message.lower() == "session not found"
-            return error.get("code") == UNSUPPORTED_PROTOCOL_VERSION or bool(_WRONG_ERA.search(message))
-        if status == 404:
-            return self._session_id is not None
-        return bool(_NO_SESSION.search(text) or _WRONG_ERA.search(text))
 
     def _reply_in(self, body: bytes, request_id: int, notify: Notify | None) -> Outcome:
         return self._take(body, request_id, notify) or Outcome(
@@ -230,6 +217,7 @@ class HttpLink(Link):
                 if response.status != 200 or not _is_stream(response):
                     # A server with no GET route may say 404 or 400, so this is no sign of a lost session.
                     return Outcome(http_status=response.status)
+                self._note_peer(response)
                 self._on_notification(ACKNOWLEDGED, {})
                 await self._read_events(response, Events(self._limit), 0, None)
         except TooLarge:
@@ -237,6 +225,27 @@ class HttpLink(Link):
         except (aiohttp.ClientError, OSError) as error:
             return self._failure(error)
         return Outcome(failure="lost")
+
+    def _note_peer(self, response: aiohttp.ClientResponse) -> None:
+        # With TLS the peer is mostly a gateway, which stays up and logs each bare connection as an error.
+        transport = response.connection and response.connection.transport
+        if transport and self._pool.url.scheme == "http" and (peer := transport.get_extra_info("peername")):
+            self._stream_peer = peer[:2]
+
+    async def break_when_server_stops(self) -> None:
+        """A server that is told to stop closes its port, then waits for open streams: ours would keep it for ever."""
+        while not self.broken.is_set():
+            await asyncio.sleep(PORT_CHECK_SECONDS)
+            if self._stream_peer is None:
+                continue
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    _, writer = await asyncio.open_connection(*self._stream_peer)
+                writer.close()
+            except ConnectionRefusedError:
+                self.broken.set()
+            except OSError:
+                continue
 
     async def tell(self, message: JsonObject) -> None:
         with suppress(aiohttp.ClientError, OSError):
@@ -290,13 +299,3 @@ def _messages(text: bytes) -> list[JsonObject]:
     if is_object(parsed):
         return [parsed]
     return [each for each in parsed if is_object(each)] if is_array(parsed) else []
-
-
-def _retry_after(response: aiohttp.ClientResponse) -> float | None:
-    value = response.headers.get("Retry-After", "")
-    with suppress(ValueError):
-        return seconds if 0 <= (seconds := float(value)) < math.inf else None
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(value):
-            return max(0.0, mktime_tz(date) - time.time())
-    return None

@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from mcp_types import METHOD_NOT_FOUND
+from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 from ...policies.outcomes import Outcome
 from ...policies.results import as_object
@@ -33,6 +33,10 @@ def outcome_of(reply: JsonObject) -> Outcome:
     if is_object(result) and error is None:
         return Outcome(result=result)
     if is_object(error) and result is None:
+        if type(error.get("code")) is not int or not isinstance(error.get("message"), str):
+            # Clients would reject it as it is.
+            code = error["code"] if type(error.get("code")) is int else INTERNAL_ERROR
+            error = {"code": code, "message": str(error.get("message", "")), "data": error}
         return Outcome(rpc_error=error)
     return Outcome(failure="malformed", detail="the reply holds no single result or error")
 

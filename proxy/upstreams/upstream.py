@@ -21,6 +21,7 @@ from .http_link import HttpLink, Pool
 from .link import Link
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
 from .redaction import Redactor
+from .refusals import STRANGER_STATUSES
 from .stdio_link import StdioLink
 from .tasks import Tasks
 
@@ -35,6 +36,7 @@ _FIRST_PAUSE = 0.1
 _STEADY_SECONDS = 10.0
 # Not every server announces a change of its tools.
 _RELIST_SECONDS = 60.0
+_RELIST_AFTER_FAILURE_SECONDS = 5.0
 
 
 class Upstream:
@@ -104,6 +106,8 @@ class Upstream:
                 # We cannot tell how far it got. The error's own text may hold the address.
                 log.error("a request to an upstream failed", upstream=self.name, error=type(error).__name__)
                 return Outcome(failure="lost", detail="the request failed inside the proxy")
+            if outcome.http_status in STRANGER_STATUSES:
+                self._tools_stale.set()  # listing shows whether it is the link that the server refuses
             if resent or outcome.failure != "unreachable" or not link.broken.is_set():
                 return outcome
             resent = True
@@ -258,7 +262,9 @@ class Upstream:
             except ListFailed as error:
                 problem = self._redactor.excerpt(str(error))
                 log.warning("could not refresh the upstream's tools", upstream=self.name, problem=problem)
-                wait = 5.0
+                if error.outcome.http_status in STRANGER_STATUSES:
+                    link.broken.set()
+                wait = _RELIST_AFTER_FAILURE_SECONDS
                 continue
             wait = _RELIST_SECONDS
             if announced or tools != self.tools:

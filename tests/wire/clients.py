@@ -11,11 +11,16 @@ from tests.wire.scripted import MODERN, PREFIX
 HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
-def write_config(folder, upstreams, workflow=None, **top_level):
+def config_text(upstreams, workflow=None, **top_level):
     """A config with the one workflow "w", which relays everything unless it is given."""
+    return json.dumps(
+        {"version": 1, "upstreams": upstreams, "workflows": {"w": workflow or {"tools": "all"}}, **top_level}
+    )
+
+
+def write_config(folder, upstreams, workflow=None, **top_level):
     path = folder / "stategate.yaml"
-    workflows = {"w": workflow or {"tools": "all"}}
-    path.write_text(json.dumps({"version": 1, "upstreams": upstreams, "workflows": workflows, **top_level}))
+    path.write_text(config_text(upstreams, workflow, **top_level))
     return path
 
 

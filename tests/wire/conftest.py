@@ -68,4 +68,5 @@ async def front(tmp_path, scripted):
 
 @pytest.fixture
 async def shop(scripted):
+    """In these tests, a scripted modern upstream."""
     return await scripted().start()

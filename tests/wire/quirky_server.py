@@ -58,7 +58,7 @@ TOOLS = ["about", "large", "garbled", "die", "wait", "log", "ask", "grow", "bree
 
 if "banner" in QUIRKS:
     write('Server 1.0 starting...\n\n[1, 2]\n{"level": "info", "id": 1}')
-    print("key is", os.environ.get("API_KEY"), file=sys.stderr, flush=True)
+    print("key is", os.environ.get("API_KEY"), *QUIRKS[1:], file=sys.stderr, flush=True)
 if "stubborn" in QUIRKS:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 

@@ -8,16 +8,16 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from tests.support.waiting import eventually
+
 MODERN = "2026-07-28"
 LEGACY = "2025-11-25"
 PREFIX = "io.modelcontextprotocol/"
 
 
-async def until(condition, seconds=30):
-    async with asyncio.timeout(seconds):
-        while not (value := condition()):
-            await asyncio.sleep(0.01)
-    return value
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def text(words):
@@ -74,8 +74,7 @@ class Scripted:
         self.sessions = set()
         self.listening = []
         self._runner = None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         self.tool("echo", lambda call: text(json.dumps(call.arguments)))
 
@@ -92,7 +91,8 @@ class Scripted:
         app.router.add_route("*", "/{path:.*}", self._serve)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        self.site = web.TCPSite(self._runner, "127.0.0.1", self.port)
+        await self.site.start()
         return self
 
     async def stop(self):
@@ -102,7 +102,7 @@ class Scripted:
         self.sessions.clear()
 
     async def announce(self, method, **params):
-        await until(lambda: self.listening)
+        await eventually(lambda: self.listening)
         for stream in self.listening:
             tag = {"_meta": {PREFIX + "subscriptionId": stream.message["id"]}} if self.era == MODERN else {}
             await stream.notify(method, **params, **tag)
@@ -113,7 +113,7 @@ class Scripted:
             return refusal
         self.seen[exchange.method].append(exchange)
         try:
-            result = self.methods.get(exchange.method, self._usual)(exchange)
+            result = self.methods.get(exchange.method, self.usual)(exchange)
             result = await result if asyncio.iscoroutine(result) else result
         except asyncio.CancelledError:
             exchange.hung_up = True
@@ -140,7 +140,7 @@ class Scripted:
                 return error_response(404, "Session not found")
         return None
 
-    def _usual(self, exchange):
+    def usual(self, exchange):
         about = {"capabilities": self.capabilities, "instructions": self.instructions}
         match exchange.method:
             case "server/discover":

@@ -1,13 +1,15 @@
 import random
+from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
 
 from stategate.policies.loading import load_policy
 from stategate.proxy.catalog import Catalog, ToolUnavailable, UnknownTool, public_names
+from stategate.proxy.front.uris import allows
 from stategate.proxy.upstreams import Upstreams
+from tests.support.waiting import eventually
 from tests.wire.clients import write_config
-from tests.wire.scripted import until
 
 
 @pytest.fixture
@@ -74,7 +76,7 @@ async def test_an_upstream_that_is_down_hides_only_its_own_tools(shop, scripted,
     with pytest.raises(ToolUnavailable, match="desk may offer it, but is down"):
         await catalog.find(workflow, "ask")
     await desk.start()
-    await until(lambda: names(catalog, workflow) == ["ask", "buy"])
+    await eventually(lambda: names(catalog, workflow) == ["ask", "buy"])
 
 
 async def test_only_names_that_collide_get_a_prefix_and_long_ones_a_warning(shop, scripted, catalog_of):
@@ -115,3 +117,12 @@ def test_every_tool_gets_a_name_of_its_own():
         shown = public_names(offers, ["own"])
         assert sorted(shown.values()) == sorted((each, name) for each, tools in offers.items() for name in tools)
         assert "own" not in shown
+
+
+def test_the_config_in_the_protocol_docs_loads(tmp_path):
+    docs = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()
+    path = tmp_path / "stategate.yaml"
+    path.write_text(docs.partition("```yaml\n")[2].partition("```")[0])
+    workflow = load_policy(path, environ={"HOTEL_TOKEN": "x", "DESK_KEY": "y"}).workflows["support"]
+    assert allows(workflow.resources, "file:///handbook/refunds/late.md")
+    assert not allows(workflow.resources, "file:///handbook/../salaries.csv")

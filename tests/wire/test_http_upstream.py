@@ -8,7 +8,8 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from stategate.proxy.upstreams import http_link
-from tests.wire.scripted import LEGACY, MODERN, PREFIX, error_response, hang, text, until
+from tests.support.waiting import eventually
+from tests.wire.scripted import LEGACY, MODERN, PREFIX, error_response, hang, text
 
 TOOLS_CHANGED = ("notifications/tools/list_changed", {})
 
@@ -78,7 +79,7 @@ async def test_a_repeating_cursor_ends_the_walk_with_a_warning(server, connect, 
 
 async def test_two_callers_with_one_token_each_get_their_own_progress(server, connect):
     async def work(got):
-        await until(lambda: len(server.calls) == 2)
+        await eventually(lambda: len(server.calls) == 2)
         for step in (1, 2):
             await got.notify("progress", progressToken=got.meta["progressToken"], progress=step, **got.arguments)
         return text("done")
@@ -97,13 +98,13 @@ async def test_two_callers_with_one_token_each_get_their_own_progress(server, co
 async def test_cancellation_is_passed_on(server, connect, era):
     server.tool("slow", hang)
     calling = asyncio.create_task(call(connect(url=server.url), "slow"))
-    [got] = await until(lambda: server.calls)
+    [got] = await eventually(lambda: server.calls)
     calling.cancel()
     with pytest.raises(asyncio.CancelledError):
         await calling
-    await until(lambda: got.hung_up)
+    await eventually(lambda: got.hung_up)
     if era == LEGACY:
-        [notice] = await until(lambda: server.seen["notifications/cancelled"])
+        [notice] = await eventually(lambda: server.seen["notifications/cancelled"])
         assert notice.params["requestId"] == got.message["id"]
 
 
@@ -112,7 +113,7 @@ async def test_a_servers_own_requests_are_answered(scripted, connect):
         # The same id as ours: it must not be taken for the reply.
         await got.send(id=got.message["id"], method="ping")
         await got.send(id="s", method="sampling/createMessage", params={})
-        await until(lambda: len(server.seen[None]) == 2)
+        await eventually(lambda: len(server.seen[None]) == 2)
         return text("done")
 
     server = await scripted(LEGACY).start()
@@ -169,7 +170,7 @@ async def test_a_call_that_waited_for_a_connection_is_unreachable_and_others_go_
     slow.tool("slow", hang)
     upstream = connect(url=slow.url)
     stuck = [asyncio.create_task(call(upstream, "slow")) for _ in range(3)]
-    await until(lambda: len(slow.calls) == 3)
+    await eventually(lambda: len(slow.calls) == 3)
     assert (await call(upstream, timeout=2)).failure == "unreachable"
     assert (await call(connect(url=healthy.url))).result
     assert upstream.connected and len(slow.calls) == 3
@@ -197,7 +198,9 @@ async def test_an_http_error_keeps_its_status_and_retry_after(server, connect, h
 
 @pytest.mark.parametrize("status", [400, 404])
 async def test_a_tools_own_words_about_a_session_are_not_a_lost_session(server, connect, status):
-    server.tool("book", lambda got: error_response(status, "No session 7 in this room", -32602, got.message["id"]))
+    server.tool(
+        "book", lambda got: error_response(status, "Unknown session id, or protocol version", -32602, got.message["id"])
+    )
     outcome = await call(connect(url=server.url), "book")
     assert (outcome.failure, outcome.rpc_error["code"], len(server.calls)) == (None, -32602, 1)
 
@@ -239,6 +242,61 @@ async def test_a_forgotten_session_is_made_again_and_the_call_runs_once(scripted
     assert [each.params["name"] for each in server.calls] == ["login", "echo", "login", *["echo"] * 5]
 
 
+def refuse_this_session(server, refusal):
+    [old] = server.sessions
+    for method in ("tools/call", "tools/list"):
+        server.methods[method] = lambda got: (refusal if got.headers["Mcp-Session-Id"] == old else server.usual)(got)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda got: error_response(400, "Bad Request: No valid session ID provided", -32000, got.message["id"]),
+        lambda got: error_response(404, "Session not found", -32001, got.message["id"]),
+        lambda _: error_response(400, "Bad Request: Server not initialized", -32000),
+        lambda _: web.Response(status=404),
+    ],
+)
+async def test_each_way_of_forgetting_a_session_costs_no_call(scripted, connect, refusal):
+    server = await scripted(LEGACY).start()
+    upstream = connect(url=server.url)
+    await call(upstream)
+    refuse_this_session(server, refusal)
+    assert (await call(upstream)).result == text("{}")
+
+
+async def test_a_refusal_in_unknown_words_is_not_resent_but_the_link_heals(scripted, connect):
+    server = await scripted(LEGACY).start()
+    upstream = connect(url=server.url)
+    await call(upstream)
+    refuse_this_session(server, lambda _: web.Response(status=400, text="Who are you?"))
+    assert (await call(upstream)).http_status == 400
+    await eventually(lambda: len(server.sessions) == 2 and upstream.connected)
+    assert (await call(upstream)).result and len(server.calls) == 3
+
+
+async def test_our_stream_does_not_keep_a_stopping_server_waiting_nor_cut_its_last_call(server, connect, monkeypatch):
+    async def last(_):
+        await eventually(lambda: not server.listening)
+        return text("done")
+
+    monkeypatch.setattr(http_link, "PORT_CHECK_SECONDS", 0.05)
+    server.tool("last", last)
+    upstream = connect(url=server.url)
+    await upstream.connect(30)
+    await eventually(lambda: server.listening)
+    calling = asyncio.create_task(call(upstream, "last"))
+    await eventually(lambda: server.calls)
+    await server.site.stop()
+    assert (await calling).result == text("done")
+
+
+async def test_an_error_that_breaks_json_rpc_is_made_readable(server, connect):
+    server.tool("odd", lambda got: error_response(200, "no", "DENIED", got.message["id"]))
+    error = (await call(connect(url=server.url), "odd")).rpc_error
+    assert error == {"code": -32603, "message": "no", "data": {"code": "DENIED", "message": "no"}}
+
+
 @pytest.mark.parametrize("next_era", [MODERN, LEGACY])
 async def test_a_restart_that_we_did_not_see_costs_no_call(server, connect, next_era):
     upstream = connect(url=server.url)
@@ -254,13 +312,13 @@ async def test_one_that_comes_up_late_or_again_is_found_with_no_call(scripted, c
     upstream = connect(url=server.url)
     assert (await call(upstream)).failure == "unreachable" and upstream.tools is None
     await server.start()
-    await until(lambda: TOOLS_CHANGED in upstream.changes and server.listening)
+    await eventually(lambda: TOOLS_CHANGED in upstream.changes and server.listening)
     await server.stop()
-    await until(lambda: not upstream.connected)
+    await eventually(lambda: not upstream.connected)
     assert list(upstream.tools) == ["echo"]
     server.tool("new")
     await server.start()
-    await until(lambda: "new" in upstream.tools)
+    await eventually(lambda: "new" in upstream.tools)
 
 
 async def test_a_list_change_is_reported_once_the_new_list_is_here(server, connect):
@@ -269,17 +327,17 @@ async def test_a_list_change_is_reported_once_the_new_list_is_here(server, conne
     upstream.changes.clear()
     server.tool("new")
     await server.announce("tools/list_changed")
-    await until(lambda: TOOLS_CHANGED in upstream.changes)
+    await eventually(lambda: TOOLS_CHANGED in upstream.changes)
     assert "new" in upstream.tools
 
 
 async def test_a_cut_change_stream_is_opened_again_without_running_setup_again(server, connect):
     upstream = connect(url=server.url, setup=[{"tool": "echo"}])
     await upstream.connect(30)
-    [stream] = await until(lambda: server.listening)
+    [stream] = await eventually(lambda: server.listening)
     server.tool("missed")
     stream.request.transport.abort()
-    await until(lambda: "missed" in upstream.tools and server.listening and server.listening != [stream])
+    await eventually(lambda: "missed" in upstream.tools and server.listening and server.listening != [stream])
     assert len(server.calls) == 1
 
 
@@ -290,7 +348,7 @@ async def test_a_failed_setup_call_means_not_connected(server, connect, result):
     assert (await call(upstream)).failure == "unreachable"
     assert not upstream.connected and {each.params["name"] for each in server.calls} == {"login"}
     server.tool("login")
-    await until(lambda: upstream.connected)
+    await eventually(lambda: upstream.connected)
 
 
 async def test_a_stream_that_a_legacy_server_ends_early_is_resumed_not_resent(scripted, connect):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.wire.scripted import LEGACY, MODERN, error_response, until
+from tests.support.waiting import eventually
+from tests.wire.scripted import LEGACY, MODERN, error_response
 
 
 async def library(server, name):
@@ -99,4 +100,4 @@ async def test_only_updates_of_allowed_and_subscribed_resources_are_heard(front,
         assert (await anext(heard))["params"]["uri"] == "doc://all"
     if client_era == LEGACY:
         await client.send("resources/unsubscribe", {"uri": "doc://all"})
-    await until(lambda: len(shop.listening) == 1 if era == MODERN else shop.seen["resources/unsubscribe"])
+    await eventually(lambda: len(shop.listening) == 1 if era == MODERN else shop.seen["resources/unsubscribe"])

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from stategate.proxy.front import replies
-from tests.wire.scripted import LEGACY, MODERN, PREFIX, error_response, hang, text, until
+from tests.support.waiting import eventually
+from tests.wire.scripted import LEGACY, MODERN, PREFIX, error_response, hang, text
 
 OUTCOME = "stategate/outcome"
 
@@ -79,7 +80,7 @@ async def test_log_messages_reach_only_a_caller_that_asked(front, server):
 
 async def test_a_long_call_is_kept_alive_with_pings(front, shop, monkeypatch):
     async def slow(_):
-        await until(lambda: len(pings) >= 2)
+        await eventually(lambda: len(pings) >= 2)
         return text("done")
 
     pings, ping = [], replies.Reply.ping
@@ -103,9 +104,9 @@ async def test_only_a_modern_clients_read_is_cancelled_when_it_hangs_up(front, s
     shop.tool("slow", hang if cancels else slow)
     client = await front(shop, {"tools": {"slow": effect}}, era=client_era)
     calling = asyncio.create_task(client.call("slow"))
-    [got] = await until(lambda: shop.calls)
+    [got] = await eventually(lambda: shop.calls)
     calling.cancel()
-    await until(lambda: got.hung_up or finished)
+    await eventually(lambda: got.hung_up or finished)
     assert got.hung_up is cancels
 
 

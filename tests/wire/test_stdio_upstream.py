@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from tests.wire.scripted import until
+from tests.support.waiting import eventually
 
 QUIRKY = str(Path(__file__).with_name("quirky_server.py"))
 # The trailing command keeps the shell from replacing itself with the server.
@@ -41,8 +41,9 @@ def alive(pid):
 
 async def test_a_banner_is_skipped_and_logged_without_secrets(quirky):
     with capture_logs() as logs:
-        assert await quirky("banner", env={"API_KEY": "SECRET-key"}).connect(30)
-        await until(lambda: any(each.get("line") == "key is ***" for each in logs))
+        arguments = ["--token", "SECRET-1", "--api-key=SECRET-2", "db://a:SECRET-3@b"]
+        assert await quirky("banner", *arguments, env={"API_KEY": "SECRET-key"}).connect(30)
+        await eventually(lambda: any(each.get("line") == "key is *** --token *** --api-key=*** ***" for each in logs))
     assert "Server 1.0 starting..." in [each.get("line") for each in logs]
 
 
@@ -89,7 +90,7 @@ async def test_a_death_loses_the_calls_in_flight_and_the_next_call_starts_a_new_
     assert [each.failure for each in outcomes] == ["lost", "lost"]
     assert (await ask(upstream, "about"))["pid"] != family[0]
     assert [each["params"]["name"] for each in seen(tmp_path, "tools/call")] == ["breed", "wait", "die", "about"]
-    await until(lambda: not any(map(alive, family)))
+    await eventually(lambda: not any(map(alive, family)))
 
 
 async def test_two_callers_with_one_token_each_get_their_own_progress(quirky, tmp_path):
@@ -100,7 +101,7 @@ async def test_two_callers_with_one_token_each_get_their_own_progress(quirky, tm
             for n in heard
         )
     )
-    await until(lambda: all(heard.values()))
+    await eventually(lambda: all(heard.values()))
     (tmp_path / "go").touch()
     await calls
     assert heard == {n: [{"progressToken": 0, "progress": n}] for n in heard}
@@ -110,7 +111,7 @@ async def test_a_log_message_goes_to_a_caller_only_when_no_other_is_in_flight(qu
     upstream, heard = quirky(), []
     await call(upstream, "log", notify=lambda method, _: heard.append(method))
     waiting = asyncio.create_task(call(upstream, "wait"))
-    await until(lambda: len(seen(tmp_path, "tools/call")) == 2)
+    await eventually(lambda: len(seen(tmp_path, "tools/call")) == 2)
     await call(upstream, "log", notify=lambda method, _: heard.append(method))
     waiting.cancel()
     assert heard == ["notifications/message"]
@@ -121,9 +122,9 @@ async def test_a_timeout_and_a_cancellation_are_passed_on(quirky, tmp_path):
     await upstream.connect(30)
     assert (await call(upstream, "wait", timeout=0.05)).failure == "timeout"
     waiting = asyncio.create_task(call(upstream, "wait"))
-    await until(lambda: len(seen(tmp_path, "tools/call")) == 2)
+    await eventually(lambda: len(seen(tmp_path, "tools/call")) == 2)
     waiting.cancel()
-    await until(lambda: len(seen(tmp_path, "notifications/cancelled")) == 2)
+    await eventually(lambda: len(seen(tmp_path, "notifications/cancelled")) == 2)
     cancelled = [each["params"]["requestId"] for each in seen(tmp_path, "notifications/cancelled")]
     assert cancelled == [each["id"] for each in seen(tmp_path, "tools/call")]
 
@@ -132,7 +133,7 @@ async def test_its_requests_are_answered_and_its_list_changes_followed(quirky, t
     upstream = quirky()
     await call(upstream, "ask")
     await call(upstream, "grow")
-    await until(lambda: "grown" in upstream.tools and len(seen(tmp_path, None)) == 2)
+    await eventually(lambda: "grown" in upstream.tools and len(seen(tmp_path, None)) == 2)
     ping, roots = seen(tmp_path, None)
     assert (ping["id"], ping["result"], roots["id"], roots["error"]["code"]) == ("first", {}, "second", -32601)
 
@@ -142,7 +143,7 @@ async def test_closing_leaves_no_process_even_through_a_shell(connect, tmp_path)
     families = [pid for each in upstreams for pid in await ask(each, "breed")]
     assert all(map(alive, families))
     await asyncio.gather(*(each.close() for each in upstreams))
-    await until(lambda: not any(map(alive, families)))
+    await eventually(lambda: not any(map(alive, families)))
 
 
 async def test_kill_9_of_the_owner_leaves_no_process(tmp_path):
@@ -165,4 +166,4 @@ uvloop.run(main())
             assert all(map(alive, family))
         finally:
             os.kill(process.pid, signal.SIGKILL)
-    await until(lambda: not any(map(alive, family)))
+    await eventually(lambda: not any(map(alive, family)))
