@@ -1,0 +1,47 @@
+# Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=python3.13
+PYTHON ?=
+# For pytest: make test ARGS=tests/proxy
+ARGS ?=
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint tools constraints check-venv
+.NOTPARALLEL:
+
+demo: .venv/has-stategate
+	@$(BIN)/stategate demo
+
+test: .venv/has-dev-tools
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/has-dev-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports
+
+# Other people's programs, under .tools/. Outside CI, a test that lacks one is skipped. Needs Node.
+tools: .venv/has-dev-tools
+	@for script in .ci/install-*; do \
+		if [ -x "$$script" ]; then echo "$$script"; PYTHON="$(CURDIR)/$(BIN)/python" "$$script" || exit; fi; \
+	done
+
+# Pins the newest versions. Use Python 3.11, so that the pins suit every version that we support.
+constraints: .venv/pyvenv.cfg
+	$(BIN)/python -m venv --clear build/constraints
+	build/constraints/bin/python -m pip install --quiet --editable '.[dev]'
+	{ echo '# Made by `make constraints`.'; build/constraints/bin/python -m pip freeze --exclude stategate; } >constraints.txt
+	rm -r build/constraints
+
+.venv/has-stategate: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing stategate in .venv (about a minute, the first time)"
+	@$(INSTALL) .
+	@touch $@
+
+.venv/has-dev-tools: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing stategate and its development tools in .venv (a few minutes, the first time)"
+	@$(INSTALL) '.[dev]'
+	@touch $@ .venv/has-stategate
+
+.venv/pyvenv.cfg: check-venv
+	@sh .ci/make-venv "$(PYTHON)"
