@@ -1,11 +1,13 @@
 """The `stategate` command: finds the subcommand's module and turns errors into exit codes."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from typing import Any, cast
 
 from .shared import BAD_INPUT, CommandError
 
@@ -19,10 +21,15 @@ COMMANDS = {
     "classify": "name the error class of recorded tool results",
     "runs": "list, show, verify and close runs; settle unknown writes",
     "approvals": "list and decide held calls",
+    "deliveries": "list and resend what has not reached a webhook or Slack",
+    "audit": "verify and export the audit log",
+    "bench": "measure how reliable an agent is, and what each guard is worth",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # we quote records, whatever the locale can spell
+        cast(Any, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="stategate", description='An MCP proxy that checks the records before it accepts an agent\'s "done".'

@@ -8,7 +8,7 @@ import json
 import lzma
 import re
 import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,13 +104,21 @@ def load_json(path: str | Path) -> Json:
     return _parsed(path, text, 1)
 
 
-def read_json_lines(path: str | Path) -> Iterator[tuple[int, Json]]:
-    """Each line's number and value, read as it is needed. Blank lines are skipped."""
+def read_json_lines(path: str | Path, *, on_torn: Callable[[int], None] | None = None) -> Iterator[tuple[int, Json]]:
+    """Each line's number and value, read as it is needed. Blank lines are skipped.
+
+    `on_torn` gets the number of a last line whose writer was cut off, which is otherwise an error like any other.
+    """
     with _opened(path) as stream:
         for number, line in enumerate(stream, 1):
-            # Files that were joined end to end have a byte order mark at each seam.
-            if text := _decoded(path, line, number).lstrip("\ufeff").rstrip():
-                yield number, _parsed(path, text, number)
+            try:
+                # Files that were joined end to end have a byte order mark at each seam.
+                if text := _decoded(path, line, number).lstrip("\ufeff").rstrip():
+                    yield number, _parsed(path, text, number)
+            except Invalid:
+                if on_torn is None or line.endswith("\n") or not line.startswith("{"):
+                    raise
+                on_torn(number)
 
 
 def _parsed(path: str | Path, text: str, line: int) -> Json:

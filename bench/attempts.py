@@ -1,0 +1,143 @@
+"""An attempt: one agent's one try at one task, and one line of an attempts file.
+
+Only `task`, `model` and `verdict` are required. A fact that is left out is unknown, which is not zero or false.
+Lines are only ever added: a try that met a `system_error` stays, and the next try has the same `attempt` number.
+"""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, TypeAlias, get_args
+
+import msgspec
+
+from ..policies.documents import Invalid, Problem, read_json_lines
+from ..postconditions.jsontext import Json, JsonObject, dump_bytes
+from ..postconditions.values import as_map, show, suggestion
+from ..postconditions.verdicts import Finding
+
+FORMAT = 1
+BASELINE = "none"
+
+Outcome: TypeAlias = Literal["passed", "failed", "not_verified", "waiting", "system_error"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+Name: TypeAlias = Annotated[str, msgspec.Meta(min_length=1)]
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1e15)]  # the bounds keep out NaN and infinity
+
+
+class Tokens(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """`cached` is a part of `input`, and reasoning a part of `output`. With no `model`, it is the attempt's."""
+
+    input: Count = 0
+    cached: Count = 0
+    output: Count = 0
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cached > self.input:
+            raise ValueError("`cached` is a part of `input`, and cannot exceed it")
+
+
+class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+    agent: Tokens | None = None
+    user: Tokens | None = None
+    judge: Tokens | None = None
+
+
+class Counts(msgspec.Struct, frozen=True, omit_defaults=True):
+    calls: Count | None = None  # the agent's tool calls
+    upstream_calls: Count | None = None  # what reached the upstream, with the guard's own reads and retries
+    writes: Count | None = None  # the agent's calls of tools that change records, landed or not
+    tool_errors: Count | None = None  # calls whose reply to the agent was a failure
+    unrecovered_errors: Count | None = None  # those that no later call of the same tool made good
+    approvals: Count | None = None  # asked of the approver
+    retries: Count | None = None  # calls sent again, by the agent or the proxy
+    duplicate_effects: Count | None = None  # writes that landed once more because of a retry
+    refused_claims: Count | None = None  # claims of "done" that the guard turned back
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What someone said (`text`), or with the role "tool" one call: `tool`, `arguments`, and its reply as `text`."""
+
+    role: str  # system, user, assistant, tool or approver
+    text: str = ""
+    tool: str | None = None
+    arguments: Json = None
+    status: str | None = None  # of a call: ok, error, denied, held...
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A row that the attempt left different. `before` is None for a new row, and `after` for a deleted one."""
+
+    record: str
+    key: Json = None
+    before: Json = None
+    after: Json = None
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    task: Name
+    model: Name
+    verdict: Outcome
+    arm: Name = BASELINE  # an attempt that names no arm ran with no guard of ours
+    attempt: int | None = None  # which repeat of the task
+    seed: int | None = None
+    cost: Amount | None = None  # all of this try's spend; it wins over `usage`
+    usage: Usage | None = None
+    seconds: Amount | None = None
+    findings: tuple[Finding, ...] = ()
+    claimed_done: bool | None = None  # it ended on the agent's "done", which no guard turned back
+    last_call_failed: bool | None = None
+    counts: Counts = Counts()
+    error: str | None = None  # what the system error was
+    evaluation_only: bool = False
+    agent: str | None = None  # in words that are the same for every attempt of a run; the report states them
+    approver: str | None = None  # likewise
+    transcript: tuple[Message, ...] = ()
+    diff: tuple[Change, ...] = ()
+
+
+def attempt_line(attempt: Attempt) -> bytes:
+    """With its newline, so that one write adds it. Before adding to a file, cut off a last line that has none."""
+    return dump_bytes({"format": FORMAT, **msgspec.to_builtins(attempt, builtin_types=[Decimal])}) + b"\n"
+
+
+def parse_attempt(value: Json) -> Attempt:
+    """Raises ValueError. Keys that we do not know are left for whoever wrote them."""
+    if (line := as_map(value)) is None:
+        raise ValueError(f"an attempt is a JSON object with a task, a model and a verdict, not {show(value)}")
+    fields: JsonObject = {name: each for name, each in line.items() if each is not None}
+    if fields.get("format", FORMAT) != FORMAT:
+        raise ValueError(f"this attempt has format {show(fields['format'])}; this stategate reads format {FORMAT}")
+    for name in ("task", "model", "verdict"):
+        if name not in fields:
+            raise ValueError(f'this attempt has no "{name}"')
+    if (verdict := fields["verdict"]) not in OUTCOMES:
+        hint = suggestion(str(verdict), OUTCOMES)
+        raise ValueError(f"the verdict {show(verdict)} is not one of {', '.join(OUTCOMES)}{hint}")
+    if type(fields["task"]) is int:
+        fields["task"] = str(fields["task"])
+    try:
+        return msgspec.convert(fields, Attempt, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).replace("`$.", "`")) from None
+
+
+def read_attempts(
+    path: str | Path,
+    *,
+    on_torn: Callable[[int], None] | None = None,
+    parse: Callable[[Json], Attempt | None] = parse_attempt,
+) -> Iterator[Attempt]:
+    """One at a time. Raises Invalid, naming the line. `parse` gives None for a line that is no attempt.
+
+    An interrupted run may leave half a line at the end: `on_torn` gets its number. Without it, that is an error too.
+    """
+    for number, value in read_json_lines(path, on_torn=on_torn):
+        try:
+            attempt = parse(value)
+        except ValueError as error:
+            raise Invalid([Problem(str(path), number, 1, str(error))]) from None
+        if attempt is not None:
+            yield attempt

@@ -1,0 +1,27 @@
+"""`stategate bench`: finds the action's module."""
+
+import argparse
+from importlib import import_module
+
+from ..policies.documents import Invalid
+from .shared import CommandError
+
+# Each names a module here, `bench_NAME`, with `add_arguments(parser)` and `run(arguments) -> int`.
+# All are imported to build the parser, so each leaves slow imports to its `run`.
+ACTIONS: dict[str, str] = {}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, summary in ACTIONS.items():
+        action = actions.add_parser(name, help=summary, description=summary)
+        module = import_module(f".bench_{name}", __package__)
+        module.add_arguments(action)
+        action.set_defaults(action=module.run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        return arguments.action(arguments)
+    except Invalid as error:
+        raise CommandError(str(error)) from None
