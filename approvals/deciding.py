@@ -11,6 +11,7 @@ from ..postconditions.jsontext import JsonObject
 from . import lifecycle
 from .outbox import publish
 from .principals import Principal
+from .replays import take_once
 from .states import Refused
 from .views import timestamp
 from .votes import has_quorum, has_voted, rules_open_to, same_person
@@ -26,6 +27,8 @@ class Ballot:
     revision: int = 1
     # How it came: api, inbox, slack, or hook:NAME.
     channel: str = "api"
+    # Of a signed message, which must count only once.
+    receipt: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,8 @@ def check_ballot(approval: Approval, ballot: Ballot, now: float) -> list[HeldBy]
 
 
 def decide(tx: Transaction, policy: Policy, ballot: Ballot, edit: Edit | None = None) -> None:
+    if ballot.receipt is not None:
+        take_once(tx, ballot.receipt)
     approval, run = lifecycle.lock(tx, ballot.approval_id)
     shown = check_ballot(approval, ballot, tx.now)
     name = ballot.voter.name

@@ -1,4 +1,4 @@
-"""Writes an event to the audit log and, in the same transaction, a job for each webhook that wants it."""
+"""Writes an event to the audit log and, in the same transaction, the jobs that tell webhooks and Slack."""
 
 from collections.abc import Collection
 from typing import get_args
@@ -9,11 +9,14 @@ from ..policies.policy import Policy
 from ..policies.settings import Event as WebhookEvent
 from ..policies.settings import WebhookSettings
 from ..postconditions.jsontext import JsonObject
+from .principals import EVERY_GROUP
 from .views import timestamp
 
 # The actor of whatever no person or program asked for.
 OURSELVES = "stategate"
 DELIVER_WEBHOOK = "deliver_webhook"
+UPDATE_SLACK = "update_slack"
+SLACK_LANE = "slack"
 
 _WEBHOOK_EVENTS = frozenset(get_args(WebhookEvent))
 
@@ -21,7 +24,7 @@ _WEBHOOK_EVENTS = frozenset(get_args(WebhookEvent))
 def _wants(webhook: WebhookSettings, kind: str, groups: Collection[str] | None) -> bool:
     if webhook.url is None or kind not in (_WEBHOOK_EVENTS if webhook.events is None else webhook.events):
         return False
-    return groups is None or webhook.groups is None or not set(groups).isdisjoint(webhook.groups)
+    return groups is None or webhook.groups is None or not {*groups, EVERY_GROUP}.isdisjoint(webhook.groups)
 
 
 def publish(
@@ -40,5 +43,7 @@ def publish(
     body = {"type": kind, "timestamp": timestamp(event.at), "data": data}
     for webhook in policy.webhooks:
         if _wants(webhook, kind, groups):
-            payload = {"webhook": webhook.name, "run": run_id, "body": body}
+            payload = {"webhook": webhook.name, "type": kind, "run": run_id, "body": body}
             jobs.add(tx, DELIVER_WEBHOOK, payload, lane=f"webhook:{webhook.name}")
+    if policy.slack is not None and kind.startswith("approval."):
+        jobs.add(tx, UPDATE_SLACK, {"approval": subject, "type": kind, "run": run_id}, lane=SLACK_LANE)

@@ -6,17 +6,17 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 
+from ..approvals.plain_text import visible
 from ..postconditions.jsontext import JsonObject
 from ..proxy.access import LOCAL_OPERATOR, Access
 from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
 from ..proxy.runtime import open_runtime
-from .proxy_setup import policy_of, run_proxy
+from .proxy_setup import policy_of, require_ledger, run_proxy
 from .shared import CommandError, add_config_flag, add_json_flag
 
 
@@ -30,7 +30,7 @@ class Api:
             return value_of(await self._http.request(**request_of(method, path, self._token, body)))
         except ApiError as error:
             hint = " Give one with --token or $STATEGATE_TOKEN." if error.status == 401 else ""
-            raise CommandError(f"{error}{hint}") from None
+            raise CommandError(visible(str(error), keep="\n") + hint) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise CommandError(f"Cannot reach the proxy: {error or type(error).__name__}") from None
 
@@ -84,8 +84,7 @@ async def _connected(arguments: argparse.Namespace) -> AsyncGenerator[Api]:
             yield Api(http, arguments.token)
         return
     policy = policy_of(arguments, secrets=arguments.live or getattr(arguments, "arguments", None) is not None)
-    if policy.database.startswith("sqlite") and not Path(policy.database.partition(":///")[2]).exists():
-        raise CommandError(f"{policy.path} has no ledger yet: nothing has been served with it.")
+    require_ledger(policy)
     access, token = Access(policy), arguments.token
     if policy.auth is None or token is None:
         # Whoever can open the ledger is an operator; but where the config names approvers, only they decide.

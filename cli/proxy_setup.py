@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..ledger.transaction import LedgerUnavailable
@@ -25,6 +26,14 @@ def policy_of(arguments: argparse.Namespace, *, secrets: bool = True) -> Policy:
         return load_policy(arguments.config, secrets=secrets)
     except Invalid as invalid:
         raise CommandError(str(invalid)) from None
+
+
+def require_ledger(policy: Policy) -> None:
+    """For commands that only look at the ledger, and may run with the config's secrets unset."""
+    if "${" in policy.database:
+        raise CommandError(f"{policy.path}: `database` names an environment variable that is not set.")
+    if policy.database.startswith("sqlite") and not Path(policy.database.partition(":///")[2]).exists():
+        raise CommandError(f"{policy.path} has no ledger yet: nothing has been served with it.")
 
 
 def run_proxy(main: Coroutine[Any, Any, Result], log_level: str) -> Result:

@@ -1,6 +1,8 @@
 """What the commands have in common: exit codes, two flags, and JSON output."""
 
 import argparse
+import json
+import re
 from pathlib import Path
 
 from ..postconditions.jsontext import Json, dumps
@@ -23,4 +25,5 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(item: Json) -> None:
-    print(dumps(item))
+    """In ASCII, so that no text in it can hide, or act on a terminal."""
+    print(re.sub(r"[^ -~]+", lambda found: json.dumps(found[0])[1:-1], dumps(item)))

@@ -96,6 +96,11 @@ def save(tx: Transaction, approval: Approval) -> None:
     tx.signals.add(CHANGED)
 
 
+def save_messages(tx: Transaction, approval: Approval) -> None:
+    """As `save`, but it is no news to anyone."""
+    _approvals.update(tx, approval, "messages")
+
+
 def get(tx: Transaction, approval_id: str) -> Approval | None:
     return _approvals.first(tx, "WHERE id = :id", id=approval_id)
 
@@ -111,6 +116,19 @@ def open_in_run(tx: Transaction, run_id: str) -> list[Approval]:
 def count_pending(tx: Transaction, requester: str) -> int:
     sql = "SELECT count(*) FROM approvals WHERE requester = :requester AND status = 'pending'"
     return tx.all(sql, requester=requester)[0][0]
+
+
+def _open_to(groups: Iterable[str], into: dict[str, Any]) -> str:
+    patterns = {f"group_{number}": f"%{_tag(group)}%" for number, group in enumerate(groups)}
+    into.update(patterns)
+    return "(" + " OR ".join(["audience = ''", *(f"audience LIKE :{name}" for name in patterns)]) + ")"
+
+
+def run_asks(groups: Iterable[str] | None) -> tuple[str, dict[str, Any]]:
+    """A condition for `runs.page`: the run has a request that these groups, or with None any, may decide."""
+    values: dict[str, Any] = {}
+    theirs = "" if groups is None else f" AND {_open_to(groups, values)}"
+    return f"EXISTS (SELECT 1 FROM approvals WHERE run_id = runs.id{theirs})", values
 
 
 def page(
@@ -131,7 +149,5 @@ def page(
     if workflows is not None:
         conditions.append(one_of("workflow", workflows, values))
     if groups is not None:
-        patterns = {f"group_{number}": f"%{_tag(group)}%" for number, group in enumerate(groups)}
-        values.update(patterns)
-        conditions.append("(" + " OR ".join(["audience = ''", *(f"audience LIKE :{name}" for name in patterns)]) + ")")
+        conditions.append(_open_to(groups, values))
     return _approvals.page(tx, conditions, limit=limit, after=after, newest_first=status != "pending", **values)

@@ -46,7 +46,7 @@ class Call:
     # The upstream's own answer, and what we add to it for the agent.
     result: JsonObject | None = None
     note: str | None = None
-    # What was read and decided. docs/ledger.md lists the keys.
+    # What was read and decided. `call_view` shows the public part.
     evidence: JsonObject = field(default_factory=dict[str, Json])
     # A sent write's place in the order of its run.
     position: int | None = None
@@ -81,6 +81,12 @@ def status_and_lease(tx: Transaction, call_id: str) -> tuple[CallStatus | None, 
 
 def of_run(tx: Transaction, run_id: str) -> list[Call]:
     return _calls.all(tx, "WHERE run_id = :run ORDER BY id", run=run_id)
+
+
+def before(tx: Transaction, run_id: str, call_id: str, *, limit: int) -> list[Call]:
+    """The run's last calls before this one, oldest first."""
+    clause = "WHERE run_id = :run AND id < :call ORDER BY id DESC LIMIT :limit"
+    return _calls.all(tx, clause, run=run_id, call=call_id, limit=limit)[::-1]
 
 
 def writes_of_run(tx: Transaction, run_id: str, *, after: int = -1) -> list[Call]:

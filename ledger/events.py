@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..postconditions.jsontext import JsonObject, dumps
 from . import schema
@@ -26,6 +27,13 @@ class Event:
     salt: str | None
     digest: str
     hash: str = ""
+
+
+class Head(NamedTuple):
+    """The last event. It is kept apart too, so that a cut tail shows."""
+
+    seq: int
+    hash: str
 
 
 _events = Mapper(Event, schema.events)
@@ -65,3 +73,12 @@ def append(
 
 def of_run(tx: Transaction, run_id: str) -> list[Event]:
     return _events.all(tx, "WHERE run_id = :run ORDER BY seq", run=run_id)
+
+
+def head(tx: Transaction) -> Head | None:
+    return next((Head(*row) for row in tx.all("SELECT seq, hash FROM chain_head WHERE id = 1")), None)
+
+
+def page(tx: Transaction, after: int | None, limit: int) -> list[Event]:
+    where = "" if after is None else "WHERE seq > :after "
+    return _events.all(tx, where + "ORDER BY seq LIMIT :limit", after=after, limit=limit)

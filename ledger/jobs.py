@@ -1,10 +1,12 @@
 """Work that must happen even if we crash: it is committed with whatever called for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..postconditions.jsontext import JsonObject
 from . import schema
-from .mapping import Mapper, new_id
+from .mapping import Mapper, new_id, one_of
 from .transaction import Transaction
 
 # The topic that is signalled when a job is added.
@@ -75,3 +77,24 @@ def put_off(tx: Transaction, job: Job, later: TryLater) -> None:
 def free_orphans(tx: Transaction) -> None:
     if tx.run("UPDATE jobs SET lease = NULL WHERE lease IS NOT NULL AND lease NOT IN (SELECT id FROM leases)"):
         tx.signals.add(ADDED)
+
+
+def page_of_failing(
+    tx: Transaction, kinds: Iterable[str], *, given_up: bool | None, limit: int, after: str | None
+) -> list[Job]:
+    """Those that have failed at least once, oldest first."""
+    values: dict[str, Any] = {}
+    conditions = ["error IS NOT NULL", one_of("kind", kinds, values)]
+    if given_up is not None:
+        conditions.append("due_at IS NULL" if given_up else "due_at IS NOT NULL")
+    return _jobs.page(tx, conditions, limit=limit, after=after, newest_first=False, **values)
+
+
+def lock(tx: Transaction, job_id: str) -> Job | None:
+    return _jobs.first(tx, "WHERE id = :id FOR UPDATE", id=job_id)
+
+
+def start_over(tx: Transaction, job: Job) -> None:
+    job.attempts, job.due_at = 0, tx.now
+    _jobs.update(tx, job, "attempts", "due_at")
+    tx.signals.add(ADDED)

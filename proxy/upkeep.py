@@ -1,14 +1,16 @@
 """What a serving process does besides answering: jobs, its lease, the dead's leavings, and idle runs."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Collection, Coroutine
 from contextlib import asynccontextmanager
+from typing import Any
 
 import structlog
 
-from ..approvals import lifecycle
+from ..approvals import lifecycle, outbox, webhooks
+from ..approvals.slack import clicks, updates
 from ..ledger import approvals, runs
-from ..ledger.jobs import Job
+from ..ledger.jobs import Job, TryLater
 from ..ledger.runs import Run
 from ..ledger.transaction import LedgerUnavailable, Transaction
 from .calls.approved import send_approved
@@ -21,6 +23,8 @@ from .worker import Handler, Worker
 log = structlog.get_logger()
 
 _SWEEP_SECONDS = 0.5
+# How long a delivery may keep us from stopping.
+_DELIVERY_GRACE_SECONDS = 2
 
 
 async def _expire(runtime: Runtime, job: Job) -> None:
@@ -33,6 +37,32 @@ _HANDLERS: dict[str, Handler] = {
     lifecycle.VERIFY_RUN: verify_as_job,
     LOOK_AGAIN: keep_looking,
 }
+
+
+async def _update_slack(runtime: Runtime, job: Job) -> None:
+    await runtime.journal.flush_if_possible()  # the message lists the run's earlier calls
+    await updates.update_messages(runtime.ledger, runtime.policy, job)
+
+
+def _delivery_handlers(stopping: asyncio.Event) -> dict[str, Handler]:
+    """Unlike a write, a delivery may be broken off: the next process makes it again."""
+
+    async def unless_stopping(delivery: Coroutine[Any, Any, None]) -> None:
+        sending, stop = asyncio.create_task(delivery), asyncio.create_task(stopping.wait())
+        try:
+            await asyncio.wait([sending, stop], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait_for(sending, _DELIVERY_GRACE_SECONDS)
+        except TimeoutError:
+            raise TryLater("had not answered when the proxy stopped", delay=0) from None
+        finally:
+            sending.cancel()
+            stop.cancel()
+
+    return {
+        outbox.DELIVER_WEBHOOK: lambda runtime, job: unless_stopping(webhooks.deliver(runtime.policy, job)),
+        outbox.UPDATE_SLACK: lambda runtime, job: unless_stopping(_update_slack(runtime, job)),
+        clicks.EXPLAIN_IN_SLACK: lambda runtime, job: unless_stopping(clicks.explain(runtime.policy, job)),
+    }
 
 
 def _end_if_still_idle(tx: Transaction, seen: Run) -> None:
@@ -76,13 +106,15 @@ async def serving(runtime: Runtime, only: Collection[str] | None = None) -> Asyn
     await runtime.lease.renew()
     await take_over_orphans(runtime)
     keeping = asyncio.create_task(runtime.lease.keep())
+    stopping = asyncio.Event()
     taking = [
-        asyncio.create_task(Worker(runtime, _HANDLERS, only).keep_working()),
+        asyncio.create_task(Worker(runtime, _HANDLERS | _delivery_handlers(stopping), only).keep_working()),
         asyncio.create_task(_keep_sweeping(runtime)),
     ]
     try:
         yield
     finally:
+        stopping.set()
         for task in taking:
             task.cancel()
         await runtime.background.drain(DRAIN_SECONDS)

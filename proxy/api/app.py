@@ -9,8 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from ...approvals.states import Refused
 from ...ledger.transaction import LedgerUnavailable
 from ..access import Access
+from ..pages.routes import ROUTERS as PAGES
 from ..runtime import Runtime
-from . import approvals, runs
+from . import approvals, callbacks, deliveries, runs
 from .common import Services, json_response, new_router
 
 log = structlog.get_logger()
@@ -45,7 +46,7 @@ def create_api(runtime: Runtime, access: Access) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="stategate", version=version("stategate"), docs_url=None, redoc_url=None)
     app.state.runtime, app.state.access = runtime, access
-    for router in (_health, runs.router, approvals.router):
+    for router in (_health, runs.router, approvals.router, callbacks.router, deliveries.router, *PAGES):
         app.include_router(router)
     for error in (Refused, RequestValidationError, LedgerUnavailable):
         app.add_exception_handler(error, _error_response)

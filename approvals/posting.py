@@ -1,0 +1,96 @@
+"""One POST to another service, bounded in time and size; and when to try again."""
+
+import asyncio
+import random
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+import structlog
+
+from ..ledger.jobs import Job, TryLater
+from ..policies.retries import retry_after_seconds
+
+log = structlog.get_logger()
+
+_DAY = 86400
+_LONGEST_PAUSE = 3600
+# So that a delivery gets its chances even if we were down for its first day.
+_FEWEST_ATTEMPTS = 10
+
+
+class Undelivered(Exception):
+    """Its text is shown to operators, so it never holds a URL, a secret or the other side's words."""
+
+    def __init__(self, reason: str, *, retry_after: float | None = None, final: bool = False) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+        self.final = final
+
+
+def next_pause(attempts: int, age: float, retry_after: float | None) -> float | None:
+    """The seconds from a failed attempt to the next, or None to give up."""
+    if age >= _DAY and attempts >= _FEWEST_ATTEMPTS:
+        return None
+    backoff = min(2 ** min(attempts - 1, 20), _LONGEST_PAUSE)
+    return max(backoff, min(retry_after or 0, _DAY)) * random.uniform(1, 1.25)
+
+
+def try_later(job: Job, failure: Undelivered) -> TryLater:
+    pause = None if failure.final else next_pause(job.attempts, time.time() - job.created_at, failure.retry_after)
+    log.warning("a delivery failed", delivery=job.id, to=job.lane, error=str(failure), given_up=pause is None)
+    return TryLater(str(failure), delay=pause)
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Post:
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+    timeout: float
+    # With 0, the reply's body is not read at all.
+    most_bytes: int = 0
+
+
+async def send(post: Post) -> bytes:
+    """The body of a 2xx reply. Raises Undelivered for anything else, a redirect too."""
+    try:
+        async with asyncio.timeout(post.timeout):
+            return await _exchange(post)
+    except TimeoutError:
+        raise Undelivered(f"no answer within {post.timeout:g} s") from None
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        raise Undelivered(f"could not be reached ({type(error).__name__})") from None
+
+
+async def _exchange(post: Post) -> bytes:
+    headers = {
+        "Content-Type": "application/json; charset=utf-8",
+        "Accept-Encoding": "identity",
+        "User-Agent": "stategate",
+        **post.headers,
+    }
+    # A client of its own: no endpoint can use up another's connections, or leave it a cookie.
+    async with (
+        httpx.AsyncClient(timeout=None, verify=_tls_context()) as client,
+        client.stream("POST", post.url, headers=headers, content=post.body) as response,
+    ):
+        if not response.is_success:
+            wait = retry_after_seconds(response.headers.get("Retry-After", ""), time.time())
+            gone = response.status_code == httpx.codes.GONE
+            raise Undelivered(f"answered HTTP {response.status_code}", retry_after=wait, final=gone)
+        body = bytearray()
+        if post.most_bytes:
+            async for chunk in response.aiter_raw():
+                body += chunk
+                if len(body) > post.most_bytes:
+                    raise Undelivered(f"answered with more than {post.most_bytes} bytes")
+        return bytes(body)

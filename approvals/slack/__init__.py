@@ -1,0 +1,1 @@
+"""Requests as Slack messages, kept up to date; and clicks on their buttons."""

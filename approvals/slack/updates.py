@@ -1,0 +1,128 @@
+"""Brings a request's messages up to date.
+
+A job carries no content: it writes the request as it stands, so a retry cannot bring an old state back. One job at a
+time is the request's writer, and it goes on until the messages have caught up; so the others have nothing to do.
+"""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from ...ledger import approvals, calls
+from ...ledger.approvals import Approval
+from ...ledger.jobs import Job
+from ...ledger.store import Ledger
+from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
+from ...policies.settings import SlackSettings
+from ...postconditions.jsontext import JsonObject
+from .. import lifecycle
+from ..posting import Undelivered, try_later
+from .messages import EARLIER_CALLS, channels_for, request_message
+from .web_api import SlackSaidNo, call_slack
+
+
+class _Posted(TypedDict):
+    # Slack's ids of the channel and the message.
+    channel: str
+    ts: str
+    # The state that it shows; None if in doubt.
+    shows: str | None
+
+
+class _Messages(TypedDict):
+    # The id of the job that may write.
+    writer: str | None
+    # By the channel's name in the config.
+    posted: dict[str, _Posted]
+
+
+@dataclass(frozen=True)
+class _Write:
+    channel: str
+    posted: _Posted | None
+    state: str
+    message: JsonObject
+
+
+def _messages_of(approval: Approval) -> _Messages:
+    return approval.messages.setdefault("slack", _Messages(writer=None, posted={}))
+
+
+def _state_of(approval: Approval) -> str:
+    return f"{approval.status}:{approval.revision}:{len(approval.votes)}"
+
+
+class _Writer:
+    def __init__(self, policy: Policy, slack: SlackSettings, job: Job) -> None:
+        self._policy, self._slack, self._job = policy, slack, job
+        self._approval_id: str = job.payload["approval"]
+        # By channel, so that one that is broken holds up no other.
+        self.failures: dict[str, Undelivered] = {}
+
+    def begin(self, tx: Transaction) -> bool:
+        if approvals.get(tx, self._approval_id) is None:
+            return False
+        approval, _ = lifecycle.lock(tx, self._approval_id)
+        messages = _messages_of(approval)
+        if messages["writer"] not in (None, self._job.id):
+            return False
+        messages["writer"] = self._job.id
+        if self._job.attempts > 1:  # what we gave up waiting for may have landed after all, on top of a later state
+            for posted in messages["posted"].values():
+                posted["shows"] = None
+        approvals.save_messages(tx, approval)
+        return True
+
+    def next_write(self, tx: Transaction) -> _Write | None:
+        """With nothing left to write, it makes way in the same transaction, so that no change can be missed."""
+        approval, run = lifecycle.lock(tx, self._approval_id)
+        messages, state = _messages_of(approval), _state_of(approval)
+        posted = messages["posted"]
+        wanted = channels_for(self._slack, approval) if approval.status == "pending" else []
+        behind = [name for name in posted if posted[name]["shows"] != state] + [c for c in wanted if c not in posted]
+        channel = next((name for name in behind if name not in self.failures), None)
+        if channel is None:
+            messages["writer"] = None
+            approvals.save_messages(tx, approval)
+            return None
+        call = calls.get(tx, approval.call_id)
+        earlier = calls.before(tx, run.id, approval.call_id, limit=EARLIER_CALLS + 1)
+        message = request_message(approval, run, call, earlier, public_url=self._policy.public_url, now=tx.now)
+        return _Write(channel, posted.get(channel), state, message)
+
+    async def send(self, write: _Write) -> _Posted:
+        if write.posted is None:
+            options = {"channel": write.channel, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+            answer = await call_slack(self._slack, "chat.postMessage", write.message | options)
+            if not all(isinstance(answer.get(name), str) for name in ("channel", "ts")):
+                raise Undelivered("answered chat.postMessage without the message's id")
+            return _Posted(channel=answer["channel"], ts=answer["ts"], shows=write.state)
+        channel, ts = write.posted["channel"], write.posted["ts"]
+        try:
+            await call_slack(self._slack, "chat.update", write.message | {"channel": channel, "ts": ts})
+        except SlackSaidNo as refusal:
+            if refusal.code != "message_not_found":  # someone deleted it, which is their right
+                raise
+        return _Posted(channel=channel, ts=ts, shows=write.state)
+
+    def record(self, tx: Transaction, channel: str, posted: _Posted) -> None:
+        approval, _ = lifecycle.lock(tx, self._approval_id)
+        _messages_of(approval)["posted"][channel] = posted
+        approvals.save_messages(tx, approval)
+
+
+async def update_messages(ledger: Ledger, policy: Policy, job: Job) -> None:
+    if policy.slack is None:  # in a rolling update, another replica may have it
+        raise try_later(job, Undelivered("is not in the config"))
+    writer = _Writer(policy, policy.slack, job)
+    if not await ledger.write(writer.begin, durable=False):
+        return
+    while write := await ledger.write(writer.next_write, durable=False):
+        try:
+            posted = await writer.send(write)
+        except Undelivered as failure:
+            writer.failures[write.channel] = failure
+        else:
+            await ledger.write(lambda tx, name=write.channel, posted=posted: writer.record(tx, name, posted))
+    if writer.failures:
+        raise try_later(job, max(writer.failures.values(), key=lambda failure: failure.retry_after or 0))

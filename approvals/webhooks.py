@@ -1,0 +1,72 @@
+"""Standard Webhooks: events signed on their way out, and decisions verified on their way in."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
+from ..ledger.jobs import Job
+from ..policies.policy import Policy
+from ..policies.settings import WebhookSettings
+from ..postconditions.jsontext import dump_bytes
+from .outbox import OURSELVES
+from .plain_text import visible
+from .posting import Post, Undelivered, send, try_later
+from .principals import Principal
+from .replays import receipt_of
+from .states import Refused
+from .votes import same_person
+
+
+def _named(policy: Policy, name: str) -> WebhookSettings | None:
+    return next((webhook for webhook in policy.webhooks if webhook.name == name), None)
+
+
+def _signed_headers(webhook: WebhookSettings, message_id: str, body: bytes) -> dict[str, str]:
+    now = datetime.now(UTC).replace(microsecond=0)
+    signatures = [Webhook(secret.get_secret_value()).sign(message_id, now, body) for secret in webhook.secrets]
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(signatures),
+    }
+
+
+async def deliver(policy: Policy, job: Job) -> None:
+    """To today's URL with today's secrets, so that mending the config mends the deliveries that wait."""
+    webhook = _named(policy, job.payload["webhook"])
+    if webhook is None or webhook.url is None:  # in a rolling update, another replica may know it
+        raise try_later(job, Undelivered("is not in the config, or has no url"))
+    body = dump_bytes(job.payload["body"])
+    headers = _signed_headers(webhook, job.id, body)
+    try:
+        await send(Post(url=webhook.url, headers=headers, body=body, timeout=webhook.timeout))
+    except Undelivered as failure:
+        raise try_later(job, failure) from None
+
+
+def taking_decisions(policy: Policy, name: str) -> WebhookSettings:
+    webhook = _named(policy, name)
+    if webhook is None or not webhook.callback_secrets:
+        raise Refused(404, "No webhook of that name has a callback_secret.")
+    return webhook
+
+
+def verified_receipt(webhook: WebhookSettings, headers: Mapping[str, str], body: bytes) -> str:
+    """Raises Refused unless the body was signed, in the last five minutes, with one of the callback secrets."""
+    fault = "Invalid Signature Headers"
+    for secret in webhook.callback_secrets:
+        try:
+            Webhook(secret.get_secret_value()).verify(body, dict(headers), json_parse=False)
+        except WebhookVerificationError as error:
+            fault = str(error)
+        else:
+            return receipt_of(f"hook:{webhook.name}", headers["webhook-id"])
+    raise Refused(401, f"{fault}. Sign it as a Standard Webhook, with this webhook's callback_secret.")
+
+
+def voter_of(webhook: WebhookSettings, name: str) -> Principal:
+    """The other system vouches for the name; the groups are the webhook's."""
+    if not name.strip() or visible(name) != name or same_person(name, OURSELVES):
+        raise Refused(422, f'approver: must name who decided, in visible characters, and not be "{OURSELVES}"')
+    return Principal(name.strip(), frozenset({"approver"}), frozenset(webhook.groups or ()))

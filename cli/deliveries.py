@@ -1,0 +1,63 @@
+"""`stategate deliveries`"""
+
+import argparse
+import sys
+from typing import get_args
+
+from ..approvals.deliveries import DeliveryStatus
+from ..postconditions.jsontext import JsonObject
+from .api_access import Api, add_action, run_action
+from .printing import moment, print_table
+from .shared import SUCCESS, add_config_flag, print_json
+
+run = run_action
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_flag(parser)
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    listing = add_action(actions, "list", _list, "list what has not reached a webhook or Slack")
+    listing.add_argument("--status", choices=get_args(DeliveryStatus), help="default: both")
+    listing.add_argument("--limit", type=int, default=50, help="default: 50")
+    add_action(actions, "retry", _retry, "have a running proxy send one again now", on="DELIVERY")
+    add_action(actions, "retry-failed", _retry_failed, "have a running proxy send all that were given up on")
+
+
+def _row(each: JsonObject) -> list[str]:
+    columns = [each["id"], each["status"], moment(each["created_at"]), each["to"], each["type"], str(each["attempts"])]
+    return [*columns, each["error"]]
+
+
+async def _list(api: Api, arguments: argparse.Namespace) -> int:
+    deliveries = [each async for each in api.items("/v1/deliveries", arguments.limit, status=arguments.status)]
+    if arguments.json:
+        for each in deliveries:
+            print_json(each)
+    elif deliveries:
+        heads = ["DELIVERY", "STATUS", "SINCE (UTC)", "TO", "EVENT", "ATTEMPTS", "LAST ERROR"]
+        print_table(heads, [_row(each) for each in deliveries])
+    else:
+        print(f"No {arguments.status or 'retrying or failed'} deliveries.")
+    return SUCCESS
+
+
+async def _send_again(api: Api, delivery_id: str, *, as_json: bool) -> None:
+    delivery = await api.ask("POST", f"/v1/deliveries/{delivery_id}/retry")
+    if as_json:
+        print_json(delivery)
+    else:
+        print(f"A running proxy now sends {delivery['id']} to {delivery['to']} again.")
+
+
+async def _retry(api: Api, arguments: argparse.Namespace) -> int:
+    await _send_again(api, arguments.id, as_json=arguments.json)
+    return SUCCESS
+
+
+async def _retry_failed(api: Api, arguments: argparse.Namespace) -> int:
+    failed = [each["id"] async for each in api.items("/v1/deliveries", sys.maxsize, status="failed")]
+    for delivery_id in failed:
+        await _send_again(api, delivery_id, as_json=arguments.json)
+    if not failed and not arguments.json:
+        print("No failed deliveries.")
+    return SUCCESS

@@ -1,0 +1,15 @@
+"""The signed messages that we have answered, so that none is acted on twice."""
+
+from .transaction import Transaction
+
+# A replay is stale within minutes; but a sender may sign the same message afresh for days.
+KEPT_SECONDS = 7 * 86400
+
+
+def add(tx: Transaction, receipt: str) -> bool:
+    """False if it was there already."""
+    old = "SELECT id FROM receipts WHERE at < :before LIMIT 100 FOR UPDATE SKIP LOCKED"
+    if ids := [{"id": row[0]} for row in tx.all(old, before=tx.now - KEPT_SECONDS)]:
+        tx.run_many("DELETE FROM receipts WHERE id = :id", ids)
+    sql = "INSERT INTO receipts (id, at) VALUES (:id, :at) ON CONFLICT DO NOTHING"
+    return bool(tx.run(sql, id=receipt, at=tx.now))

@@ -1,0 +1,70 @@
+"""Decisions from other systems, which prove themselves by a signature instead of a token."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
+
+from ...approvals import queries, webhooks
+from ...approvals.replays import take_once
+from ...approvals.slack import clicks
+from ...approvals.states import Refused
+from ..calls.edits import cast_ballot
+from .approvals import Decision
+from .common import Services, json_response, new_router
+
+router = new_router("/v1")
+
+# Slack waits 3 s for an answer.
+_SLACK_SECONDS = 2.5
+
+
+class HookDecision(Decision):
+    approval: Annotated[str, Field(max_length=64)]
+    approver: Annotated[str, Field(max_length=200)]
+
+
+async def _hook_decision(request: Request) -> HookDecision:
+    try:
+        return HookDecision.model_validate(await request.json())
+    except ValidationError as error:
+        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in error.errors()]) from None
+
+
+@router.post("/hooks/{name}")
+async def decide_by_webhook(name: str, request: Request, runtime: Services) -> Response:
+    """The body of a decision, plus `approval` and `approver`, signed as a Standard Webhook."""
+    webhook = webhooks.taking_decisions(runtime.policy, name)
+    receipt = webhooks.verified_receipt(webhook, request.headers, await request.body())
+    body = await _hook_decision(request)
+    voter = webhooks.voter_of(webhook, body.approver)
+    ballot = replace(body.ballot(body.approval, voter, f"hook:{name}"), receipt=receipt)
+    try:
+        await cast_ballot(runtime, ballot, body.arguments)
+    except Refused as refusal:
+        # What is refused now might count later, after an edit; only our own failure leaves the id free for a retry.
+        if refusal.status < 500:
+            await runtime.ledger.write(lambda tx: take_once(tx, receipt))
+        raise
+    return json_response(await runtime.ledger.read(lambda tx: queries.show(tx, voter, body.approval)))
+
+
+@router.post("/slack")
+async def decide_in_slack(request: Request, runtime: Services) -> Response:
+    """The Slack app's request URL for interactivity."""
+    policy = runtime.policy
+    if policy.slack is None:
+        raise Refused(404, "The config has no `slack`.")
+    body = await request.body()
+    receipt = clicks.verified_receipt(policy.slack, request.headers, body, time.time())
+    if click := clicks.parse_click(body):
+        taking = runtime.background.spawn(clicks.take_click(runtime.ledger, policy, policy.slack, click, receipt))
+        try:
+            await asyncio.wait_for(asyncio.shield(taking), _SLACK_SECONDS)
+        except TimeoutError:
+            raise Refused(503, "The ledger is slow. If the click counts, the message will say so.") from None
+    return Response()

@@ -1,0 +1,26 @@
+"""Deliveries to webhooks and Slack that have not got through, for operators."""
+
+from fastapi import Response
+
+from ...approvals import deliveries
+from ...approvals.deliveries import DeliveryStatus
+from .common import Cursor, Id, Limit, Services, json_response, new_router, page_response
+from .runs import Operator
+
+router = new_router("/v1/deliveries")
+
+
+@router.get("")
+async def list_deliveries(
+    runtime: Services, operator: Operator, status: DeliveryStatus | None = None, after: Cursor = None, limit: Limit = 50
+) -> Response:
+    found = await runtime.ledger.read(
+        lambda tx: deliveries.page(tx, operator, status=status, limit=limit + 1, after=after)
+    )
+    return page_response(found, limit)
+
+
+@router.post("/{delivery_id}/retry")
+async def retry_delivery(delivery_id: Id, runtime: Services, operator: Operator) -> Response:
+    policy = runtime.policy
+    return json_response(await runtime.ledger.write(lambda tx: deliveries.retry(tx, policy, operator, delivery_id)))
