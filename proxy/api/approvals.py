@@ -16,11 +16,13 @@ from .common import Body, Cursor, Id, Limit, Services, json_response, new_router
 
 router = new_router("/v1/approvals")
 
+LONGEST_REASON = 2000
+
 Viewer = Annotated[Principal, with_role("approver", "operator")]
 
 
 class Cancellation(Body):
-    reason: Annotated[str, Field(max_length=2000)] | None = None
+    reason: Annotated[str, Field(max_length=LONGEST_REASON)] | None = None
 
 
 class Decision(Cancellation):

@@ -61,7 +61,7 @@ class _StrictRequest(Request):
         return value
 
 
-class _StrictRoute(APIRoute):
+class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -73,7 +73,7 @@ class _StrictRoute(APIRoute):
 
 def new_router(prefix: str) -> APIRouter:
     """Its routes refuse oversized bodies, repeated keys and NUL, and lose no digit of a number."""
-    return APIRouter(prefix=prefix, route_class=_StrictRoute)
+    return APIRouter(prefix=prefix, route_class=StrictRoute)
 
 
 _bearer = HTTPBearer(auto_error=False)

@@ -1,0 +1,113 @@
+"""Rows as the pages show them: a line for each field that differs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...ledger.calls import Call
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.paths import ABSENT, differences, value_at
+from ...postconditions.records import Change, RecordShape, Ref, Unreadable
+from ...postconditions.rows import Row
+from ...postconditions.values import as_map, same
+from ..calls.readback import stored_changes
+
+Shapes = Mapping[str, RecordShape]
+
+
+class Line(NamedTuple):
+    """Either side may be ABSENT."""
+
+    field: str
+    old: Json
+    new: Json
+
+
+@dataclass(frozen=True)
+class Diff:
+    record: str
+    key: Json
+    # "created", "deleted", "changed" or "unchanged"; None if nobody can say.
+    fate: str | None
+    lines: Sequence[Line] = ()
+    unreadable: str | None = None
+    # Of a forecast: the row as it is, the fields that hold their promised value already, and conditions.
+    row: Json = ABSENT
+    already: Sequence[Line] = ()
+    checks: Sequence[str] = ()
+
+
+def _whole(row: Json, *, gone: bool) -> list[Line]:
+    members = as_map(row) or {"value": row}
+    return [Line(name, value, ABSENT) if gone else Line(name, ABSENT, value) for name, value in members.items()]
+
+
+def _lines(row: Row, prefix: str = "") -> list[Line]:
+    found = differences(row.stored_before, row.stored_after, row.shape.ignore)
+    return [Line(prefix + (path or "value"), old, new) for path, old, new in found]
+
+
+def _list_lines(whole: Row) -> list[Line]:
+    lines: list[Line] = []
+    for part in whole.parts:
+        old, new = part.stored_before, part.stored_after
+        if old is None and new is not None:
+            lines.append(Line("row added", ABSENT, new))
+        elif new is None and old is not None:
+            lines.append(Line("row removed", old, ABSENT))
+        else:
+            row_id = (as_map(new) or {}).get("id")
+            lines += _lines(part, "" if row_id is None else f"row {row_id}: ")
+    return lines
+
+
+def diff_of(change: Change, shapes: Shapes) -> Diff:
+    ref, before, after = change.ref, change.before, change.after
+    for side, reading in (("before", before), ("after", after)):
+        if isinstance(reading, Unreadable):
+            return Diff(ref.record, ref.key, None, unreadable=f"Not read {side} the change: {reading.cause}")
+    row = Row(ref, shapes.get(ref.record, RecordShape()), before, after)
+    if row.shape.many:
+        lines = _list_lines(row)
+    elif before is None and after is not None:
+        return Diff(ref.record, ref.key, "created", _whole(after, gone=False))
+    elif after is None and before is not None:
+        return Diff(ref.record, ref.key, "deleted", _whole(before, gone=True))
+    else:
+        lines = _lines(row)
+    return Diff(ref.record, ref.key, "changed" if lines else "unchanged", lines)
+
+
+def diffs_of_call(call: Call, shapes: Shapes) -> list[Diff]:
+    """Its own rows, and any watched row that changed with them."""
+    beside = [diff_of(change, shapes) for change in stored_changes(call, "watched")]
+    return [diff_of(change, shapes) for change in stored_changes(call)] + [diff for diff in beside if diff.lines]
+
+
+def diffs_of_run(calls: Iterable[Call], shapes: Shapes) -> list[Diff]:
+    """Each row as it was before the first write to it, and after the last."""
+    spans: dict[Ref, Change] = {}
+    for call in sorted((call for call in calls if call.position is not None), key=lambda call: call.position or 0):
+        beside = [change for change in stored_changes(call, "watched") if diff_of(change, shapes).lines]
+        for change in [*stored_changes(call), *beside]:
+            spans[change.ref] = Change(change.ref, spans.get(change.ref, change).before, change.after)
+    return [diff_of(change, shapes) for change in spans.values()]
+
+
+def diff_to_come(forecast: JsonObject) -> Diff:
+    """From a row of approvals/forecast.py."""
+    row = forecast.get("row", ABSENT)
+    lines = [Line(path, value_at(row, path), value) for path, value in forecast["becomes"].items()]
+    if forecast["will_be"] == "deleted" and row not in (None, ABSENT):
+        lines = _whole(row, gone=True)
+    already = [line for line in lines if ABSENT not in line[1:] and same(line.old, line.new)]
+    return Diff(
+        forecast["record"],
+        forecast["key"],
+        forecast["will_be"],
+        [line for line in lines if line not in already],
+        forecast.get("unreadable"),
+        row,
+        already,
+        forecast["checks"],
+    )

@@ -1,0 +1,78 @@
+"""A pending request's rows as they are now, and how they have moved since it was held."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from ...approvals.forecast import as_read
+from ...ledger.approvals import Approval
+from ...ledger.calls import Call
+from ...ledger.runs import Run
+from ...policies.staleness import changed_since
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.records import Change, Ref, Unreadable
+from ..calls.active import Stop
+from ..calls.approved import revive
+from ..calls.checks import load_history, make_plan
+from ..calls.holds import preview
+from ..runtime import Runtime
+from .diffs import Diff, diff_of, diff_to_come
+
+# A store that hangs must not keep the approver from the request.
+_PATIENCE = 4.0
+
+
+@dataclass(frozen=True)
+class Rows:
+    to_come: list[Diff]
+    # The other rows that the rules read.
+    consulted: list[Diff]
+    # False: they are as they were when the call was held.
+    are_fresh: bool = False
+    moved: tuple[Diff, ...] = ()
+    # Whether an approval would end `stale`.
+    outdated: bool = False
+
+
+def _ref(read: JsonObject) -> Ref:
+    return Ref(read["record"], read["key"])
+
+
+def _rows(forecast: list[JsonObject], reads: list[JsonObject]) -> Rows:
+    touched = {_ref(row) for row in forecast}
+    others = {_ref(read): read for read in reads if _ref(read) not in touched}
+    no_change: JsonObject = {"will_be": None, "becomes": {}, "checks": []}
+    return Rows([diff_to_come(row) for row in forecast], [diff_to_come(read | no_change) for read in others.values()])
+
+
+def rows_when_held(approval: Approval) -> Rows:
+    return _rows(approval.preview, [read for rule in approval.rules for read in rule["read"]])
+
+
+async def rows_now(runtime: Runtime, approval: Approval, call: Call, run: Run) -> Rows:
+    """As when held, if they cannot all be read again."""
+    reader = runtime.reader()
+    ruled = [(rule["name"], read) for rule in approval.rules for read in rule["read"]]
+    held = [read for read in [*approval.preview, *(read for _, read in ruled)] if read["key"] is not None]
+    then = {_ref(read): read["row"] for read in held if "row" in read}
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            active = await revive(runtime, approval, replace(call), run)
+            await asyncio.gather(load_history(active), reader.fetch(map(_ref, held)))
+            forecast = await preview(active, await make_plan(active, reader), reader)
+    except (Stop, TimeoutError):
+        return rows_when_held(approval)
+    if any(isinstance(reader.rows[ref], Unreadable) for ref in then):
+        return rows_when_held(approval)
+    shapes = active.workflow.language.records
+    moved = (diff_of(Change(ref, row, reader.rows[ref]), shapes) for ref, row in then.items())
+    stale_on = {rule.name: rule.stale_on for rule in active.workflow.rules_for(call.tool)}
+    return replace(
+        _rows(forecast, [as_read(_ref(read), reader.rows) for _, read in ruled]),
+        are_fresh=True,
+        moved=tuple(diff for diff in moved if diff.lines),
+        outdated=any(
+            changed_since(_ref(read), shapes[read["record"]], read["row"], reader.rows[_ref(read)], stale_on.get(name))
+            for name, read in ruled
+            if "row" in read
+        ),
+    )

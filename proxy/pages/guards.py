@@ -1,0 +1,59 @@
+"""What a route may ask for: the signed-in person, and a form that came from our own page."""
+
+import hmac
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Request
+
+from ...approvals.principals import Principal
+from ...approvals.states import Refused
+from ..api.common import Services
+from . import sessions
+from .rendering import SignInNeeded
+
+_MOST_FIELDS = 2000
+
+
+async def _viewer(request: Request) -> Principal:
+    if (session := await sessions.current(request)) is None:
+        raise SignInNeeded
+    request.state.session = session
+    return session.principal
+
+
+def _is_from_our_page(request: Request, public_url: str | None) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    # Browsers send that header only over https or to loopback.
+    origin = request.headers.get("origin")
+    if origin is None or origin.partition("://")[2] == request.headers.get("host"):
+        return True
+    return f"{public_url}/".startswith(f"{origin}/") and public_url is not None
+
+
+async def _fields(request: Request, runtime: Services) -> dict[str, str]:
+    if not _is_from_our_page(request, runtime.policy.public_url):
+        raise Refused(403, "This form was sent from another site, so nothing was done.")
+    try:
+        body = (await request.body()).decode()
+        pairs = parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise Refused(400, "The form could not be read, so nothing was done.") from None
+    if any("\0" in value for _, value in pairs):
+        raise Refused(400, "The form holds a NUL character, so nothing was done.")
+    # A browser sends each line break as CR LF, whatever the field held.
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}
+
+
+Viewer = Annotated[Principal, Depends(_viewer)]
+SignInForm = Annotated[dict[str, str], Depends(_fields)]
+
+
+async def _checked_fields(request: Request, _viewer: Viewer, form: SignInForm) -> dict[str, str]:
+    if not hmac.compare_digest(form.get("csrf", "").encode(), request.state.session.csrf.encode()):
+        raise Refused(403, "This form is from another session, so nothing was done. Go back, reload and try again.")
+    return form
+
+
+Form = Annotated[dict[str, str], Depends(_checked_fields)]

@@ -1,0 +1,54 @@
+"""The inbox, the history and the list of runs."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from fastapi import Request, Response
+
+from ...approvals import queries
+from ...ledger.approvals import Approval, ApprovalStatus
+from ...ledger.runs import Run, RunStatus
+from ..api.common import Cursor, Services
+from .guards import Viewer
+from .rendering import page_router, render
+
+router = page_router()
+
+PAGE = 50
+
+
+def _render_list(
+    request: Request, template: str, found: Sequence[Approval | Run], after: str | None, status: str | None = None
+) -> Response:
+    following = found[PAGE - 1].id if len(found) > PAGE else None
+    return render(request, template, items=found[:PAGE], after=after, following=following, status=status)
+
+
+@router.get("")
+async def inbox(request: Request, runtime: Services, viewer: Viewer, after: Cursor = None) -> Response:
+    found = await runtime.ledger.read(
+        lambda tx: queries.find(tx, viewer, status="pending", limit=PAGE + 1, after=after)
+    )
+    return _render_list(request, "inbox.html", found, after)
+
+
+@router.get("/history")
+async def history(
+    request: Request,
+    runtime: Services,
+    viewer: Viewer,
+    status: ApprovalStatus | Literal["resolved"] = "resolved",
+    after: Cursor = None,
+) -> Response:
+    found = await runtime.ledger.read(lambda tx: queries.find(tx, viewer, status=status, limit=PAGE + 1, after=after))
+    return _render_list(request, "history.html", found, after, None if status == "resolved" else status)
+
+
+@router.get("/runs")
+async def list_runs(
+    request: Request, runtime: Services, viewer: Viewer, status: RunStatus | None = None, after: Cursor = None
+) -> Response:
+    found = await runtime.ledger.read(
+        lambda tx: queries.find_runs(tx, viewer, status=status, limit=PAGE + 1, after=after)
+    )
+    return _render_list(request, "runs.html", found, after, status)

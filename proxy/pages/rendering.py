@@ -1,0 +1,128 @@
+"""Templates, the headers that every page carries, and refusals as pages."""
+
+import hashlib
+import time
+from collections.abc import Callable, Coroutine
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import structlog
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.exceptions import HTTPException
+
+from ...approvals.plain_text import visible
+from ...approvals.states import Refused
+from ...approvals.votes import votes_for
+from ...ledger.transaction import LedgerUnavailable
+from ...postconditions.paths import ABSENT
+from ...postconditions.records import key_text
+from ..api.common import StrictRoute
+from . import text
+
+log = structlog.get_logger()
+
+ROOT = "/ui"
+_FOLDER = Path(__file__).parent
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+        " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    # Not `no-referrer`: browsers would then send our own forms with `Origin: null`.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class SignInNeeded(Exception):
+    pass
+
+
+@cache
+def assets() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted((_FOLDER / "static").iterdir())}
+
+
+def _never_hidden(value: object) -> object:
+    # Whatever a template prints goes through here, so one that forgets `marked` hides nothing either.
+    return visible(value, keep="\n") if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_never_hidden,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters = (text.marked, text.spelled, text.opening, text.span, text.moment, text.in_words, key_text, votes_for)
+    templates.filters.update({each.__name__: each for each in filters})
+    shared: dict[str, Any] = {"ABSENT": ABSENT, "assets": hashlib.sha256(b"".join(assets().values())).hexdigest()[:12]}
+    templates.globals.update(shared)
+    return templates
+
+
+def root_of(request: Request) -> str:
+    """`/ui` as the browser knows it: a reverse proxy may serve us under the path of `public_url`."""
+    return urlsplit(request.app.state.runtime.policy.public_url or "").path + ROOT
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    shared = {"ui": root_of(request), "session": getattr(request.state, "session", None), "now": time.time()}
+    return HTMLResponse(_templates().get_template(template).render(shared | values), status)
+
+
+def see(request: Request, path: str) -> Response:
+    """A redirect to a path below `/ui`."""
+    return RedirectResponse(root_of(request) + path, 303)
+
+
+def _to_sign_in(request: Request) -> Response:
+    wanted = request.url.path.removeprefix(ROOT) + (request.url.query and f"?{request.url.query}")
+    return see(request, "/sign-in" + (wanted and f"?next={quote(wanted)}"))
+
+
+class _PageRoute(StrictRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def respond(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except SignInNeeded:
+                return _to_sign_in(request)
+            except Refused as refusal:
+                status, message = refusal.status, str(refusal)
+            except HTTPException as refusal:
+                status, message = refusal.status_code, refusal.detail
+            except RequestValidationError:
+                status, message = 404, "There is no such page. The link may have been cut short."
+            except LedgerUnavailable as error:
+                log.error("the ledger is unavailable", error=str(error))
+                status, message = 503, "The ledger is unavailable. Try again shortly."
+            return render(request, "refused.html", status, status=status, message=message)
+
+        async def respond_with_headers(request: Request) -> Response:
+            response = await respond(request)
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return respond_with_headers
+
+
+def page_router(prefix: str = ROOT) -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=_PageRoute, include_in_schema=False)

@@ -1,0 +1,123 @@
+"""One request: all that an approver needs to decide it, and the decision."""
+
+import time
+from collections.abc import Mapping
+from typing import Literal
+
+from fastapi import Request, Response
+
+from ...approvals import queries
+from ...approvals.deciding import Ballot, check_ballot
+from ...approvals.principals import Principal
+from ...approvals.states import Refused
+from ...approvals.votes import has_voted, rules_open_to
+from ...ledger import calls
+from ...ledger.approvals import Approval
+from ..api.approvals import LONGEST_REASON, Cancellation, cancel_approval
+from ..api.common import Id, Services, json_response
+from ..calls.edits import cast_ballot
+from ..runtime import Runtime
+from .diffs import diffs_of_call
+from .editing import arguments_in, fields_in, fields_of
+from .fresh_rows import rows_now, rows_when_held
+from .guards import Form, Viewer
+from .rendering import page_router, render, see
+from .text import span
+
+router = page_router("/ui/approvals")
+
+_EARLIER_CALLS = 10
+
+
+def _mark(approval: Approval) -> str:
+    """Changes when an open page has fallen behind."""
+    return f"{approval.status}/{approval.revision}/{len(approval.votes)}"
+
+
+def _obstacle(approval: Approval, viewer: Principal, decision: Literal["approve", "reject"]) -> str | None:
+    """Why this person's decision would not count."""
+    if "approver" not in viewer.roles:
+        return "You are signed in as an operator, who may look and cancel. Only an approver may decide."
+    ballot = Ballot(approval_id=approval.id, voter=viewer, decision=decision, revision=approval.revision)
+    try:
+        check_ballot(approval, ballot, time.time())
+    except Refused as refusal:
+        return str(refusal)
+    return None
+
+
+async def _page(
+    request: Request,
+    runtime: Runtime,
+    viewer: Principal,
+    approval_id: str,
+    form: Mapping[str, str],
+    refusal: Refused | None = None,
+) -> Response:
+    approval, run, call = await runtime.ledger.read(lambda tx: queries.find_one(tx, viewer, approval_id))
+    await runtime.journal.flush_if_possible()
+    earlier = await runtime.ledger.read(lambda tx: calls.before(tx, run.id, call.id, limit=_EARLIER_CALLS + 1))
+    is_open = approval.status == "pending" and time.time() < approval.expires_at
+    theirs = rules_open_to(viewer, approval.rules)
+    return render(
+        request,
+        "request.html",
+        200 if refusal is None else refusal.status,
+        approval=approval,
+        run=run,
+        call=call,
+        earlier=earlier[-_EARLIER_CALLS:],
+        has_more=len(earlier) > _EARLIER_CALLS,
+        is_open=is_open,
+        mark=_mark(approval),
+        rows=await rows_now(runtime, approval, call, run) if is_open else rows_when_held(approval),
+        changes=diffs_of_call(call, runtime.policy.language.records),
+        no_approving=_obstacle(approval, viewer, "approve"),
+        no_rejecting=_obstacle(approval, viewer, "reject"),
+        has_voted=all(has_voted(viewer.name, rule, approval.votes) for rule in theirs),
+        fields=fields_in(form) or fields_of(approval.arguments),
+        form=form,
+        refusal=refusal,
+        longest_reason=LONGEST_REASON,
+    )
+
+
+@router.get("/{approval_id}")
+async def show_request(approval_id: Id, request: Request, runtime: Services, viewer: Viewer) -> Response:
+    return await _page(request, runtime, viewer, approval_id, {})
+
+
+@router.get("/{approval_id}/state")
+async def request_state(approval_id: Id, runtime: Services, viewer: Viewer) -> Response:
+    approval, _, _ = await runtime.ledger.read(lambda tx: queries.find_one(tx, viewer, approval_id))
+    return json_response({"mark": _mark(approval), "left": span(approval.expires_at - time.time())})
+
+
+async def _act(runtime: Runtime, viewer: Principal, approval_id: str, form: Mapping[str, str]) -> None:
+    action, revision = form.get("action"), form.get("revision", "")
+    reason = form.get("reason", "").strip() or None
+    if reason and len(reason) > LONGEST_REASON:
+        raise Refused(422, f"The reason is over {LONGEST_REASON} characters.")
+    if action == "cancel" and "operator" in viewer.roles:
+        await cancel_approval(approval_id, runtime, viewer, Cancellation(reason=reason))
+        return
+    if action not in ("approve", "reject", "edit") or not revision.isdecimal() or len(revision) > 9:
+        raise Refused(422, "The form did not say what to do, or to which revision.")
+    ballot = Ballot(
+        approval_id=approval_id,
+        voter=viewer,
+        decision="reject" if action == "reject" else "approve",
+        reason=reason,
+        revision=int(revision),
+        channel="inbox",
+    )
+    await cast_ballot(runtime, ballot, arguments_in(form, runtime.policy.limits.depth) if action == "edit" else None)
+
+
+@router.post("/{approval_id}")
+async def decide_request(approval_id: Id, request: Request, runtime: Services, viewer: Viewer, form: Form) -> Response:
+    try:
+        await _act(runtime, viewer, approval_id, form)
+    except Refused as refusal:
+        return await _page(request, runtime, viewer, approval_id, form, refusal)
+    return see(request, f"/approvals/{approval_id}")

@@ -1,0 +1,106 @@
+// The pages work without this. It keeps them up to date, and never moves or replaces what a person is using.
+"use strict";
+
+const toast = document.getElementById("toast");
+
+function showLocalTimes() {
+  const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  for (const time of document.querySelectorAll("time")) {
+    time.title = time.textContent;
+    time.textContent = format.format(new Date(time.dateTime));
+  }
+}
+
+function say(words, link = "", address = "") {
+  if (toast.dataset.words === words) return;
+  toast.dataset.words = words;
+  toast.textContent = words;
+  if (link) toast.append(" ", Object.assign(document.createElement("a"), { textContent: link, href: address }));
+}
+
+// Asks at once, then less often. Polling holds no connection open, and any replica can answer.
+function poll(address, use) {
+  let pause = 250;
+  let timer;
+  async function ask() {
+    timer = undefined;
+    try {
+      const response = await fetch(address, { redirect: "manual", signal: AbortSignal.timeout(15000) });
+      if (response.type === "opaqueredirect") {
+        say("You are signed out.", "Sign in", location.pathname + location.search);
+      } else if (!response.ok) {
+        throw new Error(response.statusText);
+      } else {
+        await use(response);
+      }
+    } catch {
+      say("stategate cannot be reached, so this page may be out of date. Trying again.");
+    }
+    pause = Math.min(2 * pause, 2000);
+    timer = setTimeout(ask, document.hidden ? 15000 : pause);
+  }
+  timer = setTimeout(ask, pause);
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden || timer === undefined) return;
+    clearTimeout(timer);
+    ask();
+  });
+}
+
+// New requests join at the end. One that has ended keeps its place, and its height, until nobody is looking.
+function followQueue(queue) {
+  const keepHeight = (item) => (item.style.height ||= `${item.getBoundingClientRect().height}px`);
+  poll(location.href, async (response) => {
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    for (const item of [...queue.children]) {
+      const latest = page.getElementById(item.id);
+      if (latest && latest.innerHTML !== item.innerHTML) {
+        keepHeight(item);
+        item.firstElementChild.replaceChildren(...latest.firstElementChild.childNodes);
+      } else if (!latest && document.hidden) {
+        item.remove();
+      } else if (!latest && !item.classList.contains("gone")) {
+        keepHeight(item);
+        item.querySelector(".end").textContent = "No longer waiting";
+      }
+      item.classList.toggle("gone", !latest);
+      latest?.remove();
+    }
+    queue.append(...page.getElementById("queue").children);
+    for (const part of document.querySelectorAll("[data-live]")) {
+      const latest = page.querySelector(`[data-live="${part.dataset.live}"]`);
+      if (latest.innerHTML !== part.innerHTML) part.replaceChildren(...latest.childNodes);
+    }
+    document.title = page.title;
+    say("");
+  });
+  addEventListener("resize", () => [...queue.children].forEach((item) => (item.style.height = "")));
+}
+
+function followRequest({ watch, mark }) {
+  poll(`${watch}/state`, async (response) => {
+    const state = await response.json();
+    const left = document.getElementById("left");
+    if (left) left.textContent = state.left;
+    if (state.mark === mark) say("");
+    else if (!document.querySelector("main form, [role=alert]")) location.replace(watch);
+    else if (state.mark.startsWith("pending")) say("Someone has voted on this request, or edited it.", "Reload", watch);
+    else say("This request is no longer waiting.", "See why", watch);
+  });
+}
+
+// A second click would be refused, and its refusal would hide the answer to the first.
+function sendFormsOnce() {
+  let sentAt = -Infinity;
+  document.addEventListener("submit", (event) => {
+    if (event.timeStamp - sentAt < 3000) event.preventDefault();
+    else sentAt = event.timeStamp;
+  });
+}
+
+showLocalTimes();
+sendFormsOnce();
+const queue = document.getElementById("queue");
+if (queue) followQueue(queue);
+const watched = document.querySelector("[data-watch]");
+if (watched) followRequest(watched.dataset);

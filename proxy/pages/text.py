@@ -1,0 +1,72 @@
+"""Values and times as the templates show them."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from markupsafe import Markup, escape
+
+from ...approvals.plain_text import visible
+from ...approvals.views import timestamp
+from ...postconditions.jsontext import Json, dumps, loads
+
+_WORDS = {"unknown": "outcome unknown", "executed": "carried out", "sending": "being sent"}
+
+
+def hidden_in(text: str, *, keep: str = "") -> set[str]:
+    return {each for each in set(text) if visible(each, keep=keep) != each}
+
+
+def marked(text: str) -> Markup:
+    """Escaped, with each invisible character named in a mark, which text that only spells "U+202E" cannot fake."""
+    marks = {
+        ord(each): f'<mark title="An invisible character">U+{ord(each):04X}</mark>'
+        for each in hidden_in(text, keep="\n")
+    }
+    return Markup(str(escape(text)).translate(marks))
+
+
+def spelled(value: Json) -> str:
+    """JSON, but text goes without quotes unless it could be taken for something else: "1", "null", " "."""
+    if not isinstance(value, str):
+        return dumps(value)
+    if value and value == value.strip():
+        with suppress(ValueError):
+            loads(value)
+            return f'"{value}"'
+        return value
+    return f'"{value}"'
+
+
+def escaped_json(value: Json) -> str:
+    """JSON with no character that is invisible, or that a form would alter."""
+    text = dumps(value)
+    return text.translate(
+        {ord(each): json.dumps(each)[1:-1] if each != "\x7f" else r"\u007f" for each in hidden_in(text)}
+    )
+
+
+def opening(text: str, length: int) -> str:
+    """As much of it as fits in `length` characters and a few lines."""
+    lines = re.match(r"(?:[^\n]*\n?){0,5}", text[:length])
+    return lines[0] if lines else ""
+
+
+def span(seconds: float) -> str:
+    minutes = int(seconds // 60)
+    if minutes < 1:
+        return "under a minute"
+    if minutes < 120:
+        return f"{minutes} min"
+    return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // (24 * 60)} days"
+
+
+def moment(seconds: float) -> Markup:
+    """In UTC; the script turns it into local time."""
+    shown = f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return Markup('<time datetime="{}">{}</time>').format(timestamp(seconds), shown)
+
+
+def in_words(status: str) -> str:
+    return _WORDS.get(status, status.replace("_", " "))
