@@ -1,16 +1,13 @@
 """`stategate check`: hold two states against a file of assertions, or write that file from them."""
 
 import argparse
-import io
 import json
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
-from typing import Any, cast
 
 from ..policies.documents import Invalid, Problem, load_json, load_yaml, read_text
 from ..postconditions import MalformedInput, derive
@@ -62,8 +59,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError("--derive works on tables, and takes no config")
     if arguments.workflow and not arguments.config:
         raise CommandError("--workflow needs -c FILE")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # findings quote the rows, whatever the locale can spell
-        cast(Any, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return _derive(arguments) if arguments.derive else _check(arguments)
     except Invalid as error:

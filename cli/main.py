@@ -27,9 +27,14 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # we quote records, whatever the locale can spell
+def _print_any_text() -> None:
+    """We quote records, whatever the locale can spell."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
         cast(Any, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _print_any_text()
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="stategate", description='An MCP proxy that checks the records before it accepts an agent\'s "done".'

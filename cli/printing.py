@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..approvals.plain_text import cut, shown, visible
+from ..policies.results import as_object
 from ..postconditions.jsontext import JsonObject
 from ..postconditions.paths import differences
 
@@ -66,7 +67,7 @@ def _call_lines(call: JsonObject) -> Iterator[str]:
 
 
 def _event_lines(event: JsonObject) -> Iterator[str]:
-    data, actor = event["data"] or {}, visible(event["actor"])
+    data, actor = as_object(event["data"]), visible(event["actor"])
     reason = f": {_line(data['reason'])}" if data.get("reason") else ""
     if event["type"] == "run.verified" and data:
         yield f"verdict: {data['verdict']} (on {data['trigger']})"

@@ -9,6 +9,7 @@ from functools import lru_cache
 from ..ledger import runs
 from ..ledger.runs import Run
 from ..ledger.store import Ledger
+from ..policies.results import as_object
 from .messages import ToolRequest
 
 RUN_KEY = "stategate/run"
@@ -46,7 +47,7 @@ class RunFinder:
     async def of_request(self, request: ToolRequest) -> Run:
         """Raises NoRun."""
         caller, workflow = request.caller, request.caller.workflow
-        in_meta = (request.params.get("_meta") or {}).get(RUN_KEY)
+        in_meta = as_object(request.params.get("_meta")).get(RUN_KEY)
         if in_meta is not None and not isinstance(in_meta, str):
             raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
         carried = [each for each in (caller.run_token, in_meta, request.run) if each]

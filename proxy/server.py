@@ -110,10 +110,11 @@ async def serve_on_stdio(policy: Policy, workflow: str, run: str | None) -> None
 async def told_to_stop() -> None:
     """Waits for SIGTERM or Ctrl-C. A second one has its usual effect."""
     loop, told = asyncio.get_running_loop(), asyncio.Event()
-    usual = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(told.set))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+
+    def tell(*_: object) -> None:
+        loop.call_soon_threadsafe(told.set)
+
+    usual = {number: signal.signal(number, tell) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         await told.wait()
     finally:
