@@ -20,7 +20,8 @@ async def _serve(policy: Policy, host: str, port: int) -> None:
         lines = [f"  {name}: {proxy.url}/mcp/{name}" for name in policy.workflows]
         if proxy.token is not None:
             lines.append(f"Token for the API and the pages (keep it from agents): {proxy.token}")
-        print(f"stategate is listening on {proxy.url}", *lines, sep="\n", flush=True)
+        # In one write, even if output is unbuffered: whoever waits for it reads it whole.
+        print("\n".join([f"stategate is listening on {proxy.url}", *lines]), flush=True)
         await told_to_stop()
 
 
