@@ -10,7 +10,7 @@ from mcp.types import CallToolResult, TextContent
 
 from ...proxy.calls.replies import OUTCOME
 
-_APPROVAL_SECONDS = 10
+_APPROVAL_SECONDS = 60
 
 
 @dataclass(frozen=True)
