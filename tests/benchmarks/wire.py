@@ -20,7 +20,7 @@ from tests.wire.clients import headers_for, request, write_config
 from tests.wire.processes import python_process
 from tests.wire.scripted import MODERN
 
-CALLERS, CALLS, ROUNDS = 32, 6400, 7
+CALLERS, CALLS, ROUNDS = 32, 1600, 5
 PARAMS = {"name": "tool_0", "arguments": {"text": "x" * 64}}
 
 
