@@ -1,0 +1,67 @@
+"""What an attempt cost: its own `cost`, or its tokens at the prices of a table."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from ..policies.documents import Document, Invalid, Problem, load_yaml
+from ..postconditions.jsontext import Json
+from ..postconditions.values import as_map, as_number, show, suggestion
+from .attempts import Attempt, Tokens
+
+
+class Price(NamedTuple):
+    """For a million tokens."""
+
+    input: Decimal
+    cached: Decimal
+    output: Decimal
+
+
+Prices: TypeAlias = Mapping[str, Price]
+
+
+def load_prices(path: str | Path) -> Prices:
+    """From YAML or JSON: `{model: {input, cached, output}}`. Raises Invalid."""
+    document = load_yaml(path)
+    if not (table := as_map(document.data)):
+        raise Invalid([document.problem([], "expected prices by model, as in `my-model: {input: 2.5, output: 10}`")])
+    if problems := [problem for model, entry in table.items() for problem in _problems(document, model, entry)]:
+        raise Invalid(problems)
+    return {
+        model: Price(*(Decimal(str(entry.get(name, entry["input"]))) for name in Price._fields))
+        for model, entry in table.items()
+    }
+
+
+def _problems(document: Document, model: str, entry: Json) -> Iterator[Problem]:
+    prices = as_map(entry) or {}
+    for name, value in prices.items():
+        if name not in Price._fields:
+            yield document.problem([model, name], f'unknown key "{name}"{suggestion(name, Price._fields)}', at_key=True)
+        elif (price := as_number(value)) is None or not 0 <= price < 10**9:
+            yield document.problem([model, name], f"a price is a plain number such as 2.5, not {show(value)}")
+    if not {"input", "output"} <= prices.keys():
+        yield document.problem([model], f"{show(model)} needs `input` and `output`: prices for a million tokens")
+
+
+def tokens_by_model(attempt: Attempt) -> list[tuple[str, Tokens]]:
+    usage = attempt.usage
+    parts = (usage.agent, usage.user, usage.judge) if usage else ()
+    return [(tokens.model or attempt.model, tokens) for tokens in parts if tokens is not None]
+
+
+def cost_of(attempt: Attempt, prices: Prices) -> Decimal | None:
+    """None unless all of it is known."""
+    if attempt.cost is not None:
+        return Decimal(repr(attempt.cost))
+    parts = tokens_by_model(attempt)
+    if not parts or any(model not in prices for model, _ in parts):
+        return None
+    return sum((_priced(tokens, prices[model]) for model, tokens in parts), Decimal())
+
+
+def _priced(tokens: Tokens, price: Price) -> Decimal:
+    fresh = tokens.input - tokens.cached
+    return (fresh * price.input + tokens.cached * price.cached + tokens.output * price.output) / 1_000_000
