@@ -1,6 +1,7 @@
-"""Streamable HTTP for both eras, with no sessions: any replica can answer any request."""
+"""Streamable HTTP for both eras, with no state to lose: any replica can answer any request."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from urllib.parse import parse_qs
 
 from mcp.shared.inbound import validate_mcp_param_headers
@@ -18,12 +19,13 @@ from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
-from ..upstreams.protocol import LEGACY, MODERN
+from ..upstreams.protocol import CANCELLED, LEGACY, MODERN
 from .calls import Call
 from .methods import Methods
 from .origins import Origins
-from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse
+from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse, usable_id
 from .replies import Header, Reply
+from .sessions import Sessions, new_session_header
 
 _VERSION_HEADER = "mcp-protocol-version"
 # The last version whose clients sent no such header.
@@ -38,7 +40,7 @@ _MODERN_STATUS = {
 }
 _STATUS_HEADERS: dict[int, list[Header]] = {
     401: [(b"www-authenticate", b'Bearer realm="stategate"')],
-    405: [(b"allow", b"GET, POST")],
+    405: [(b"allow", b"GET, POST, DELETE")],
     503: [(b"retry-after", b"1")],
 }
 # For the access log: nobody receives it.
@@ -53,6 +55,7 @@ class McpEndpoint:
         self._limits = gate.policy.limits
         self._origins = Origins(gate.policy, loopback=loopback)
         self._methods = Methods(gate)
+        self._sessions = Sessions()
 
     def end_streams(self) -> None:
         """Call this as shutdown begins: a server waits for open responses, and these never end by themselves."""
@@ -79,6 +82,9 @@ class McpEndpoint:
                 await self._post(caller, body, headers, _run_name(scope, headers), reply)
             elif scope["method"] == "GET" and "text/event-stream" in accept and headers.get(_VERSION_HEADER) in LEGACY:
                 await self._standing_stream(caller, reply)
+            elif scope["method"] == "DELETE" and (session := self._sessions.of(caller, headers)):
+                self._sessions.end(session)
+                await reply.finish(200)
             else:
                 raise AccessDenied(405, "This is an MCP endpoint (Streamable HTTP): POST a JSON-RPC request to it")
         except AccessDenied as denial:
@@ -96,7 +102,7 @@ class McpEndpoint:
         if self._origins.shares_with(origin):
             reply.headers += [
                 (b"access-control-allow-origin", origin.encode("latin-1")),
-                (b"access-control-expose-headers", b"WWW-Authenticate"),
+                (b"access-control-expose-headers", b"WWW-Authenticate, Mcp-Session-Id"),
                 (b"vary", b"Origin"),
             ]
 
@@ -126,7 +132,11 @@ class McpEndpoint:
             # A model can cause this, and legacy clients take a 400 for the end of their connection.
             await reply.finish(200, error_reply(fault.request_id, fault))
             return
+        starts_session = message is not None and message.method == "initialize" and not message.claims_modern
+        session = self._sessions.of(caller, headers) if version in LEGACY and not starts_session else None
         if message is None or message.id is None:
+            if session and message and message.method == CANCELLED:
+                self._sessions.cancel(session, usable_id(message.params.get("requestId")))
             await _acknowledge(message, version, reply)
             return
 
@@ -141,7 +151,10 @@ class McpEndpoint:
         call = Call(
             caller, message.id, message.method, message.params, version, capabilities, notify, run, "tcp", trace
         )
-        await self._answer(call, reply)
+        if starts_session:
+            reply.headers.append(new_session_header())
+        with self._sessions.cancellable(session, call.id, reply.cancel) if session else nullcontext():
+            await self._answer(call, reply)
 
     def _check_param_headers(self, caller: Caller, message: Message, headers: dict[str, str]) -> None:
         name = message.params.get("name")
@@ -155,7 +168,8 @@ class McpEndpoint:
 
     async def _answer(self, call: Call, reply: Reply) -> None:
         reply.cancels_on_disconnect = call.modern
-        status, response = _CLIENT_LEFT, None
+        # A legacy client that cancels is still there, and takes anything but a 2xx for the end of its connection.
+        status, response = _CLIENT_LEFT if call.modern else 202, None
         try:
             with reply:
                 result = await self._methods.answer(call)
@@ -220,11 +234,10 @@ def _check_media_types(headers: dict[str, str], accept: str) -> None:
 
 def _preflight(headers: dict[str, str]) -> list[Header]:
     asked = headers.get("access-control-request-headers", "").encode("latin-1")
-    return [(b"access-control-allow-methods", b"GET, POST"), (b"access-control-allow-headers", asked)]
+    return [(b"access-control-allow-methods", b"GET, POST, DELETE"), (b"access-control-allow-headers", asked)]
 
 
 async def _acknowledge(message: Message | None, version: str, reply: Reply) -> None:
-    """A cancellation is dropped too: with no session, its request id might be another client's."""
     if version != MODERN and version not in LEGACY:
         data: JsonObject = {"supported": [MODERN], "requested": version}
         raise BadMessage(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", None, data)

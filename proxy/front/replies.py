@@ -73,7 +73,11 @@ class Reply:
                     self._gone = (await self._receive())["type"] == "http.disconnect"
             except TimeoutError:
                 self.ping()
-        if self.cancels_on_disconnect and self._working is not None:
+        if self.cancels_on_disconnect:
+            self.cancel()
+
+    def cancel(self) -> None:
+        if self._working is not None and not self._cancelled:
             self._cancelled = True
             self._working.cancel()
 

@@ -110,6 +110,27 @@ async def test_only_a_modern_clients_read_is_cancelled_when_it_hangs_up(front, s
     assert got.hung_up is cancels
 
 
+async def test_a_legacy_cancellation_reaches_only_its_own_sessions_request(front, shop):
+    shop.tool("slow", hang)
+    client = await front(shop, {"tools": {"slow": "read"}}, era=LEGACY)
+    hello = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    ids = [(await client.send("initialize", hello)).response.headers["Mcp-Session-Id"] for _ in range(2)]
+    calling = []
+    for session in ids:
+        calling.append(asyncio.create_task(client.call("slow", headers={"Mcp-Session-Id": session})))
+        await eventually(lambda: len(shop.calls) == len(calling))
+
+    async def cancel(session):
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+        await client.post(notice, {"Content-Type": "application/json", "Mcp-Session-Id": session})
+
+    await cancel(ids[1])
+    await eventually(lambda: shop.calls[1].hung_up)
+    assert ((await calling[1]).status, shop.calls[0].hung_up) == (202, False)
+    await cancel(ids[0])
+    await calling[0]
+
+
 async def test_a_hidden_tool_is_neither_listed_nor_callable(front, shop, client_era):
     shop.tool("delete")
     shop.tool("__reserved__reset")
