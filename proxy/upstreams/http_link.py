@@ -12,13 +12,14 @@ from yarl import URL
 
 from ...policies.outcomes import Outcome
 from ...policies.results import as_object
+from ...policies.retries import retry_after_seconds
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ..messages import Notify
 from .framing import Events, TooLarge
 from .link import Link, answers, outcome_of
 from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object
 from .redaction import Redactor
-from .refusals import retry_after, turned_away_unread
+from .refusals import turned_away_unread
 from .tasks import Tasks
 
 MAX_CONNECTIONS = 100
@@ -159,7 +160,7 @@ class HttpLink(Link):
         if self.established and turned_away_unread(status, detail, answer, in_session=self._session_id is not None):
             self.broken.set()
             return Outcome(failure="unreachable", detail="the server no longer knows our session or protocol version")
-        wait = retry_after(response.headers.get("Retry-After", ""))
+        wait = retry_after_seconds(response.headers.get("Retry-After", ""), time.time())
         outcome = Outcome(http_status=status, retry_after=wait, detail=detail)
         if isinstance(error.get("code"), int) and "jsonrpc" in reply:
             outcome.rpc_error = {**error, "message": self._redactor.excerpt(str(error.get("message", "")))}

@@ -1,10 +1,6 @@
 """What an upstream's HTTP error says about sending the request again."""
 
-import math
 import re
-import time
-from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 
 from mcp_types import HEADER_MISMATCH, INVALID_REQUEST, PROTOCOL_VERSION_META_KEY, UNSUPPORTED_PROTOCOL_VERSION
 
@@ -33,13 +29,3 @@ def turned_away_unread(status: int, text: str, answer: JsonObject | None, *, in_
     if code == UNSUPPORTED_PROTOCOL_VERSION or PROTOCOL_VERSION_META_KEY in message:
         return True
     return code in _TRANSPORT_CODES and bool(_NO_SESSION.search(message) or _WRONG_ERA.search(message))
-
-
-def retry_after(header: str) -> float | None:
-    """Seconds from now, given as seconds or as a date."""
-    with suppress(ValueError):
-        return seconds if 0 <= (seconds := float(header)) < math.inf else None
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(header):
-            return max(0.0, mktime_tz(date) - time.time())
-    return None
