@@ -9,8 +9,9 @@ from ..ledger.transaction import LedgerUnavailable
 from ..policies.documents import Invalid
 from ..policies.loading import load_policy
 from ..policies.policy import Policy
-from ..proxy import logs, telemetry
+from ..proxy import logs
 from ..proxy.server import CannotListen, run_on_fastest_loop
+from ..proxy.telemetry.exporting import exporting
 from .shared import CommandError
 
 Result = TypeVar("Result")
@@ -38,8 +39,8 @@ def require_ledger(policy: Policy) -> None:
 
 def run_proxy(main: Coroutine[Any, Any, Result], log_level: str) -> Result:
     logs.configure(log_level)
-    telemetry.start()
     try:
-        return run_on_fastest_loop(main)
+        with exporting():
+            return run_on_fastest_loop(main)
     except (CannotListen, LedgerUnavailable) as error:
         raise CommandError(f"stategate: {error}") from None

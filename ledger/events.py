@@ -67,6 +67,7 @@ def append(
     )
     event.hash = hash_of(event, previous)
     _events.insert(tx, event)
+    tx.events.append((kind, data))
     tx.run("UPDATE chain_head SET seq = :seq, hash = :hash WHERE id = 1", seq=event.seq, hash=event.hash)
     return event
 

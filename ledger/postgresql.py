@@ -17,9 +17,9 @@ Result = TypeVar("Result")
 
 
 class PostgresqlBackend:
-    def __init__(self, engine: Engine, signal: Callable[[set[str]], None]) -> None:
+    def __init__(self, engine: Engine, committed: Callable[[Transaction], None]) -> None:
         self._engine = engine
-        self._signal = signal
+        self._committed = committed
         self._threads = ThreadPoolExecutor(POOL_SIZE, "ledger")
 
     async def read(self, work: Callable[[Transaction], Result]) -> Result:
@@ -31,15 +31,14 @@ class PostgresqlBackend:
     async def _run(self, work: Callable[[Transaction], Result], setting: str | None) -> Result:
         try:
             loop = asyncio.get_running_loop()
-            result, signals = await loop.run_in_executor(self._threads, self._transact, work, setting)
+            return await loop.run_in_executor(self._threads, self._transact, loop, work, setting)
         except (psycopg.Error, SQLAlchemyError) as error:
             # The first line only: later ones may quote the statement's values.
             raise LedgerUnavailable(str(error).partition("\n")[0]) from error
-        if signals:
-            self._signal(signals)
-        return result
 
-    def _transact(self, work: Callable[[Transaction], Result], setting: str | None) -> tuple[Result, set[str]]:
+    def _transact(
+        self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], Result], setting: str | None
+    ) -> Result:
         tries_left = POOL_SIZE  # after a restart of the server, each pooled connection is dead once
         while True:
             with closing(self._engine.raw_connection()) as connection:
@@ -51,7 +50,9 @@ class PostgresqlBackend:
                     result = work(tx)
                     committing = True
                     connection.commit()
-                    return result, tx.signals
+                    if tx.signals or tx.events:  # from here, since whoever asked may have been cancelled
+                        loop.call_soon_threadsafe(self._committed, tx)
+                    return result
                 except psycopg.Error as error:
                     broken = bool(connection.driver_connection and connection.driver_connection.broken)
                     if broken:

@@ -79,6 +79,7 @@ calls = Table(
     Index("calls_by_run", "run_id", "id"),
     _partial_index("writes_by_run", "run_id", "position", where="position IS NOT NULL"),
     _partial_index("calls_by_lease", "lease", where="lease IS NOT NULL"),
+    _partial_index("unknown_calls", "run_id", where="status = 'unknown'"),
 )
 
 fingerprints = Table(
@@ -117,6 +118,9 @@ approvals = Table(
     _time("resolved_at", nullable=True),
     Index("approvals_by_status", "status", "id"),
     Index("approvals_by_run", "run_id"),
+    Index("approvals_by_audience", "audience", "id"),
+    Index("approvals_by_audience_and_status", "audience", "status", "id"),
+    Index("runs_by_audience", "audience", "run_id"),
     _partial_index("pending_by_requester", "requester", where="status = 'pending'"),
 )
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from contextvars import Context
 from typing import Any, NamedTuple, TypeVar, cast
 
 from sqlalchemy import Engine
@@ -29,9 +30,9 @@ class _Queued(NamedTuple):
 
 
 class SqliteBackend:
-    def __init__(self, engine: Engine, signal: Callable[[set[str]], None]) -> None:
+    def __init__(self, engine: Engine, committed: Callable[[Transaction], None]) -> None:
         self._engine = engine
-        self._signal = signal
+        self._committed = committed
         self._pooled = engine.raw_connection()
         self._writer = cast(sqlite3.Connection, self._pooled.driver_connection)
         self._writer.execute("PRAGMA busy_timeout = 0")
@@ -57,7 +58,8 @@ class SqliteBackend:
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._queue.append(_Queued(work, durable, done))
         if self._committer is None:
-            self._committer = asyncio.create_task(self._commit_queued())
+            # It serves many calls, so it must not log or trace as the one that started it.
+            self._committer = asyncio.create_task(self._commit_queued(), context=Context())
         return await done
 
     async def _commit_queued(self) -> None:
@@ -79,14 +81,12 @@ class SqliteBackend:
         durable = any(queued.durable for queued in group)
         await self._begin(durable)
         cursor = self._writer.cursor()
-        signals: set[str] = set()
-        results: list[tuple[asyncio.Future[Any], Any]] = []
+        results: list[tuple[asyncio.Future[Any], Any, Transaction]] = []
         for work, _, done in group:
             tx = Transaction(cursor, postgresql=False)
             cursor.execute("SAVEPOINT work")
             try:
-                results.append((done, work(tx)))
-                signals |= tx.signals
+                results.append((done, work(tx), tx))
             except sqlite3.OperationalError:
                 raise
             except Exception as error:  # one caller's refusal must not undo the others' work
@@ -98,11 +98,11 @@ class SqliteBackend:
             await asyncio.get_running_loop().run_in_executor(self._disk, self._writer.commit)
         else:
             self._writer.commit()
-        for done, result in results:
+        for done, result, _ in results:
             if not done.done():
                 done.set_result(result)
-        if signals:
-            self._signal(signals)
+        for _, _, tx in results:
+            self._committed(tx)
 
     async def _begin(self, durable: bool) -> None:
         deadline = time.monotonic() + BUSY_SECONDS

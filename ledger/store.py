@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy import Engine
 
+from ..postconditions.jsontext import JsonObject
 from .engine import open_engine
 from .sqlite import SqliteBackend
 from .transaction import Transaction
@@ -23,12 +24,14 @@ class Ledger:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._listeners: dict[str, set[asyncio.Event]] = {}
+        # Told the events of each transaction, once it has committed.
+        self.on_events: Callable[[list[tuple[str, JsonObject]]], None] | None = None
         if engine.dialect.name == "sqlite":
-            self._backend = SqliteBackend(engine, self._wake)
+            self._backend = SqliteBackend(engine, self._committed)
         else:
             from .postgresql import PostgresqlBackend  # psycopg is an optional extra
 
-            self._backend = PostgresqlBackend(engine, self._wake)
+            self._backend = PostgresqlBackend(engine, self._committed)
 
     @classmethod
     async def open(cls, url: str) -> "Ledger":
@@ -53,10 +56,12 @@ class Ledger:
         finally:
             listeners.discard(event)
 
-    def _wake(self, topics: set[str]) -> None:
-        for topic in topics:
+    def _committed(self, tx: Transaction) -> None:
+        for topic in tx.signals:
             for event in self._listeners.get(topic, ()):
                 event.set()
+        if tx.events and self.on_events is not None:
+            asyncio.get_running_loop().call_soon(self.on_events, tx.events)  # its faults must not reach a commit
 
     async def close(self) -> None:
         await self._backend.close()

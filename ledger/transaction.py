@@ -38,7 +38,7 @@ def _for_sqlite(sql: str) -> str:
 class Transaction:
     """SQL is written for PostgreSQL with `:name` parameters, and any row-locking clause last."""
 
-    __slots__ = ("_adapt", "_cursor", "_now", "_postgresql", "signals")
+    __slots__ = ("_adapt", "_cursor", "_now", "_postgresql", "events", "signals")
 
     def __init__(self, cursor: Cursor, *, postgresql: bool) -> None:
         self._cursor = cursor
@@ -47,6 +47,8 @@ class Transaction:
         self._now: float | None = None
         # Topics to wake listeners for, once this commits.
         self.signals: set[str] = set()
+        # The type and data of each event that it appends.
+        self.events: list[tuple[str, dict[str, Any]]] = []
 
     @property
     def now(self) -> float:

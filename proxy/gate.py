@@ -9,18 +9,20 @@ from ..approvals.principals import Principal
 from ..ledger.calls import OWN, Call
 from ..ledger.runs import Run
 from ..ledger.transaction import LedgerUnavailable
-from ..policies.policy import OWN_TOOLS
+from ..policies.policy import OWN_TOOLS, Workflow
 from ..postconditions.jsontext import JsonObject
-from . import telemetry
 from .access import LOCAL_AGENT, Access
 from .calls import pipeline
 from .calls.active import ActiveCall, RunClosed, Stop
 from .calls.replies import OUTCOME, refusal, reply_to
 from .catalog import ToolUnavailable, UnknownTool
-from .messages import AccessDenied, Caller, RpcError, ToolRequest
+from .held_tasks import HeldTasks
+from .messages import AccessDenied, Caller, ToolRequest
 from .own_calls import check_approval, claim_done
 from .run_finder import NoRun, is_run_token
 from .runtime import Runtime
+from .telemetry import content, names, spans
+from .telemetry.reports import outcome_without_reply, report_call
 
 log = structlog.get_logger()
 
@@ -31,6 +33,7 @@ class Gate:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
         self._access = access
+        self.tasks = HeldTasks(runtime)
         self.policy, self.upstreams, self.catalog = runtime.policy, runtime.upstreams, runtime.catalog
 
     async def admit(self, workflow_name: str, bearer: str | None) -> Caller:
@@ -65,21 +68,25 @@ class Gate:
         """Whoever can start the process can read its config, so stdio asks for no token."""
         return Caller(LOCAL_AGENT, self.policy.workflows[workflow_name])
 
+    def tool_label(self, workflow: Workflow, name: object) -> str:
+        """An agent can invent tool names without end, so only real ones become labels."""
+        if isinstance(name, str) and (
+            name in workflow.tools or name in OWN_TOOLS or self.catalog.listed(workflow, name)
+        ):
+            return content.clipped(name)
+        return names.OTHER
+
     async def call_tool(self, request: ToolRequest) -> JsonObject:
         """Raises RpcError."""
         started = time.perf_counter()
-        about = {"workflow": request.caller.workflow.name, "tool": request.params["name"][:200]}
-        with telemetry.call_span(request) as span:
-            try:
-                reply = await self._answer(request)
-            except RpcError as error:
-                telemetry.describe_error(span, error.code)
-                log.info("call", **about, status="error", code=error.code)
-                raise
-            outcome = {name: value for name, value in reply["_meta"][OUTCOME].items() if name != "findings"}
-            telemetry.describe(span, outcome, is_error=bool(reply.get("isError")))
-            log.info("call", **about, **outcome, ms=round((time.perf_counter() - started) * 1000, 2))
-            return reply
+        tool = self.tool_label(request.caller.workflow, request.params["name"])
+        try:
+            reply = await self._answer(request)
+        except BaseException as error:
+            report_call(request, tool, outcome_without_reply(error), started)
+            raise
+        report_call(request, tool, reply["_meta"][OUTCOME], started, reply)
+        return reply
 
     async def _answer(self, request: ToolRequest) -> JsonObject:
         try:
@@ -102,7 +109,7 @@ class Gate:
             tool=params["name"],
             arguments=params.get("arguments") or {},
             policy=self.policy.version,
-            traceparent=telemetry.traceparent(),
+            traceparent=spans.traceparent(),
         )
         try:
             if call.tool in OWN_TOOLS:

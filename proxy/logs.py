@@ -1,36 +1,92 @@
 """JSON logs on stderr, a line an event. Libraries' logs take the same form."""
 
+import json
 import logging
+import os
 import sys
+import traceback
+from datetime import UTC, datetime
 
+import msgspec
 import structlog
-from opentelemetry import trace
 from structlog.typing import EventDict, WrappedLogger
 
+from .telemetry import content, spans
 
-def _add_trace_ids(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
-    context = trace.get_current_span().get_span_context()
-    if context.is_valid:
-        event["trace_id"], event["span_id"] = f"{context.trace_id:032x}", f"{context.span_id:016x}"
-    return event
+_encoder = msgspec.json.Encoder(enc_hook=str)
+
+
+def _without_messages(error: BaseException) -> str:
+    """Where an exception and its causes arose. Their messages may quote arguments and results."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in chain:
+        chain.append(cause)
+        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+    return "\n".join(
+        f"Traceback (most recent call last):\n{''.join(traceback.format_tb(each.__traceback__))}{type(each).__name__}"
+        for each in reversed(chain)
+    )
+
+
+def _add_exception(event: EventDict) -> None:
+    raised = event.pop("exc_info")
+    error = sys.exception() if raised is True else raised
+    if isinstance(error, BaseException):
+        event["exception"] = "".join(traceback.format_exception(error)) if content.IN_LOGS else _without_messages(error)
+
+
+def _render(_logger: WrappedLogger, level: str, event: EventDict) -> bytes:
+    """One processor for all, since every call is logged."""
+    event["level"], event["timestamp"] = level, datetime.now(UTC)
+    if parent := spans.traceparent():
+        event["trace_id"], event["span_id"] = parent[3:35], parent[36:52]
+    if "exc_info" in event:
+        _add_exception(event)
+    try:
+        line = _encoder.encode(event)
+        if line.isascii():
+            return line
+    except UnicodeEncodeError:
+        pass
+    # Escaped, no character of a caller's can break the line or steer a terminal.
+    event["timestamp"] = msgspec.to_builtins(event["timestamp"])
+    return json.dumps(event, separators=(",", ":"), default=str).encode()
+
+
+def _write(line: bytes) -> None:
+    line += b"\n"
+    try:
+        while line:
+            line = line[os.write(2, line) :]
+    except OSError:  # a full disk or a closed pipe must not fail a call whose change has been made
+        pass
+
+
+class _Stderr:
+    debug = info = warning = error = critical = staticmethod(_write)
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError):
+            message = str(record.msg)
+        if record.name == "asyncio" and not content.IN_LOGS:  # the rest quotes a callback's arguments or a result
+            message = message.partition("\n")[0].partition("(")[0]
+        event = {"event": message, "logger": record.name, "exc_info": record.exc_info and record.exc_info[1]}
+        _write(_render(None, record.levelname.lower(), event))
 
 
 def configure(level: str) -> None:
-    steps = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("iso", utc=True),
-        _add_trace_ids,
-        structlog.processors.format_exc_info,
-    ]
-    render = structlog.processors.JSONRenderer()
     structlog.configure(
-        processors=[*steps, render],
+        processors=[_render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=steps))
     # Below warnings, libraries log URLs, which may hold secrets.
-    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
+    lowest = max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()])
+    logging.basicConfig(handlers=[_Libraries()], level=lowest)
     logging.captureWarnings(True)

@@ -26,16 +26,11 @@ class ToolRequest:
     # The request's own params, `_meta` included. The front has checked that `name` is a string,
     # and that `arguments` and `_meta` are objects if they are there.
     params: JsonObject
-    request_id: str | int
-    protocol_version: str
     # From the `Stategate-Run` header, `?run=` or the command line.
     run: str | None = None
     capabilities: JsonObject | None = None
     # Sends a notification ahead of the reply. Does nothing once the caller has gone.
     notify: Notify | None = None
-    # `traceparent`, `tracestate` and `baggage`, where they came as HTTP headers.
-    trace_headers: dict[str, str] | None = None
-    transport: str = "tcp"
 
 
 class RpcError(Exception):

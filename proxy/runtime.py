@@ -16,6 +16,7 @@ from .records.reader import Reader
 from .records.sources import Sources
 from .run_finder import RunFinder
 from .sending import Sender
+from .telemetry import metrics
 from .turns import Turns
 from .upstreams import Upstreams
 
@@ -45,6 +46,7 @@ class Runtime:
 async def open_runtime(policy: Policy) -> AsyncGenerator[Runtime]:
     """Upstreams connect when first needed, or when started. Raises LedgerUnavailable."""
     ledger = await Ledger.open(policy.database)
+    ledger.on_events = metrics.count_events
     upstreams = Upstreams(policy.upstreams, policy.limits)
     catalog, sender = Catalog(policy, upstreams), Sender(policy)
     runtime = Runtime(

@@ -12,8 +12,9 @@ from ..policies.outcomes import Outcome
 from ..policies.policy import Policy, Tool
 from ..policies.retries import Breaker, RetryBudget, may_resend
 from ..postconditions.jsontext import JsonObject
-from . import telemetry
 from .messages import Notify
+from .telemetry import content, metrics, names
+from .telemetry.requests import Outgoing
 from .upstreams import Upstream
 
 
@@ -48,6 +49,16 @@ def _unsent(detail: str, retry_after: float | None = None) -> Answer:
     return Answer(outcome, Classification("transient", detail, retry_after, "none"), attempts=0)
 
 
+def _classified(dispatch: Dispatch, outcome: Outcome) -> Answer:
+    upstream, tool = dispatch.upstream, dispatch.tool
+    kind = "complete" if outcome.result is None else outcome.result.get("resultType", "complete")
+    if kind == "input_required":
+        return Answer(outcome, Classification("ok", "the tool asks for input"))
+    if kind != "complete":  # a task, say, whose end we would never see
+        outcome = Outcome(failure="malformed", detail="a result of a type that was not asked for")
+    return Answer(outcome, classify(outcome, (*(tool.errors if tool else ()), *upstream.settings.errors)))
+
+
 class Sender:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -57,17 +68,17 @@ class Sender:
     async def send_once(self, dispatch: Dispatch, timeout: float | None = None) -> Answer:
         if dispatch.still_ours is not None and not await dispatch.still_ours():
             return _unsent("stategate lost its lock before the call could leave")
-        upstream, tool = dispatch.upstream, dispatch.tool
-        with telemetry.attempt_span(upstream.name, dispatch.params) as params:
-            outcome = await upstream.request(
-                "tools/call", params, timeout=timeout, notify=dispatch.notify, capabilities=dispatch.capabilities
+        with Outgoing(dispatch.upstream, "tools/call", dispatch.params) as attempt:
+            attempt.outcome = outcome = await dispatch.upstream.request(
+                "tools/call",
+                attempt.params,
+                timeout=timeout,
+                notify=dispatch.notify,
+                capabilities=dispatch.capabilities,
             )
-        kind = "complete" if outcome.result is None else outcome.result.get("resultType", "complete")
-        if kind == "input_required":
-            return Answer(outcome, Classification("ok", "the tool asks for input"))
-        if kind != "complete":  # a task, say, whose end we would never see
-            outcome = Outcome(failure="malformed", detail="a result of a type that was not asked for")
-        return Answer(outcome, classify(outcome, (*(tool.errors if tool else ()), *upstream.settings.errors)))
+            answer = _classified(dispatch, outcome)
+            attempt.span.set_attribute(names.CLASS, answer.classification.error_class)
+        return answer
 
     async def send(self, dispatch: Dispatch) -> Answer:
         name, tool, started = dispatch.upstream.name, dispatch.tool, time.monotonic()
@@ -118,5 +129,8 @@ class Sender:
         )
         await retrying(attempt)
         *earlier, last = answers
+        if earlier:
+            helped = "true" if last.classification.succeeded else "false"
+            metrics.retried.add((dispatch.upstream.name, content.clipped(dispatch.params["name"]), helped))
         doubt = any(answer.classification.effect != "none" for answer in earlier)
         return Answer(last.outcome, last.classification, sum(answer.attempts for answer in answers), doubt)

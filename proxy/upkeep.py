@@ -17,6 +17,7 @@ from .calls.approved import send_approved
 from .calls.endings import LOOK_AGAIN
 from .calls.unknowns import keep_looking, take_over_orphans
 from .runtime import DRAIN_SECONDS, Runtime
+from .telemetry import gauges, metrics
 from .verification import verify_as_job
 from .worker import Handler, Worker
 
@@ -102,6 +103,7 @@ async def _keep_sweeping(runtime: Runtime) -> None:
 async def serving(runtime: Runtime, only: Collection[str] | None = None) -> AsyncGenerator[None]:
     """`only`: the workflows that this process serves, if not all."""
     workflows = runtime.policy.workflows
+    metrics.start_at_zero(runtime.policy)
     await runtime.upstreams.start(None if only is None else {u for name in only for u in workflows[name].upstreams})
     await runtime.lease.renew()
     await take_over_orphans(runtime)
@@ -110,6 +112,7 @@ async def serving(runtime: Runtime, only: Collection[str] | None = None) -> Asyn
     taking = [
         asyncio.create_task(Worker(runtime, _HANDLERS | _delivery_handlers(stopping), only).keep_working()),
         asyncio.create_task(_keep_sweeping(runtime)),
+        asyncio.create_task(gauges.keep_refreshing(runtime)),
     ]
     try:
         yield

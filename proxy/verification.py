@@ -19,12 +19,14 @@ from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import Scope
 from ..postconditions.live import RunEvidence, Write, judge_run
 from ..postconditions.records import Change
-from . import telemetry
 from .calls.locking import run_lock
 from .calls.readback import stored_changes
+from .calls.rounds import is_half_made
 from .calls.unknowns import look_again
 from .records.reader import let_settle
 from .runtime import Runtime
+from .telemetry import names, spans
+from .telemetry.reports import report_verdict
 from .variables import other_calls, run_variables
 
 Trigger = Literal["claim", "host", "close", "idle", "approval", "settled"]
@@ -74,7 +76,7 @@ async def verify(
     if await runtime.turns.take(lock, asyncio.get_running_loop().time() + _WAIT_FOR_WRITES):
         runtime.turns.give_back(lock)
     tries_left = _TRIES
-    with telemetry.child_span("verify"):
+    with spans.child("verify", {names.RUN: run_id, names.TRIGGER: trigger}) as span:
         while True:
             tries_left -= 1
             stored = await runtime.ledger.read(lambda tx: _load(tx, run_id))
@@ -85,6 +87,7 @@ async def verify(
             record = _Recording(runtime, stored.run, verdict, trigger, actor, claim, last_try=not tries_left)
             if run := await runtime.ledger.write(record.commit):
                 runtime.runs.forget(run)
+                report_verdict(span, run.workflow, run.verdict or verdict)
                 return run
 
 
@@ -109,7 +112,7 @@ async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> Json
         exact=workflow.exact or bool(run.exact),
         ignore=workflow.ignore,
         snapshots={change.ref: change.before for change in map(Change.from_json, run.snapshots)},
-        writes=[_as_write(call) for call in writes if call.status != "input_required"],
+        writes=[_as_write(call) for call in writes if call.status != "input_required" or is_half_made(call)],
         watched=[change for call in writes for change in stored_changes(call, "watched")],
         claimed=None if claim is None else claim.changes,
         pending_approvals=len(stored.pending),
@@ -128,7 +131,7 @@ async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> Json
 
 def _as_write(call: Call) -> Write:
     # A write that did not name the row that it made leaves us as blind as one that never answered.
-    status = "unknown" if "unnamed" in call.evidence else call.status
+    status = "unknown" if "unnamed" in call.evidence or is_half_made(call) else call.status
     return Write(call.id, call.tool, status, stored_changes(call), call.evidence.get("promises"))
 
 

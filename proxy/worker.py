@@ -1,6 +1,7 @@
 """Takes the ledger's jobs as they fall due. A job whose process dies is taken again, so handlers must bear that."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
 
@@ -11,6 +12,7 @@ from ..ledger.jobs import Job, TryLater
 from ..ledger.transaction import LedgerUnavailable
 from .background import wait_for
 from .runtime import Runtime
+from .telemetry import metrics
 
 log = structlog.get_logger()
 
@@ -19,6 +21,7 @@ Handler = Callable[[Runtime, Job], Awaitable[None]]
 # How soon we notice a job that another process added.
 _POLL_SECONDS = 0.25
 _AT_ONCE_IN_A_LANE = 16
+_STRAYS_SECONDS = 2.0
 # These lanes end in a workflow's name, and need its upstreams.
 _WORKFLOW_LANES = ("approved", "verify")
 
@@ -30,6 +33,8 @@ class Worker:
         self._handlers = handlers
         self._only = only
         self._busy: Counter[str] = Counter()
+        self._running: list[str] = []
+        self._freed_strays_at = time.monotonic()
 
     def _can_take(self, lane: str) -> bool:
         kind, _, workflow = lane.partition(":")
@@ -41,11 +46,19 @@ class Worker:
             while True:
                 woken.clear()
                 try:
+                    await self._free_strays()
                     pause = await self._start_due_jobs(woken)
                 except LedgerUnavailable as error:
                     log.error("cannot take jobs", error=str(error))
                     pause = 1
                 await wait_for(woken, pause)
+
+    async def _free_strays(self) -> None:
+        """A claim may commit without our hearing of it, and the database's crash may undo a job's end."""
+        if time.monotonic() - self._freed_strays_at >= _STRAYS_SECONDS:
+            lease, running = self._runtime.lease.id, set(self._running)
+            await self._runtime.ledger.write(lambda tx: jobs.free_strays(tx, lease, running=running), durable=False)
+            self._freed_strays_at = time.monotonic()
 
     async def _start_due_jobs(self, woken: asyncio.Event) -> float:
         """Returns the time until more may be due."""
@@ -64,6 +77,7 @@ class Worker:
             )
             for job in claimed:
                 self._busy[lane] += 1
+                self._running.append(job.id)
                 runtime.background.spawn(self._do(job, woken))
         return pause
 
@@ -73,8 +87,11 @@ class Worker:
             await self._runtime.background.commit_or_keep_trying(
                 lambda tx: jobs.finish(tx, job) if later is None else jobs.put_off(tx, job, later), durable=False
             )
+            if later is not None:
+                metrics.count_put_off(self._runtime.policy, job)
         finally:
             self._busy[job.lane] -= 1
+            self._running.remove(job.id)
             woken.set()
 
     async def _try(self, job: Job) -> TryLater | None:

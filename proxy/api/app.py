@@ -11,6 +11,7 @@ from ...ledger.transaction import LedgerUnavailable
 from ..access import Access
 from ..pages.routes import ROUTERS as PAGES
 from ..runtime import Runtime
+from ..telemetry import gauges, instruments
 from . import approvals, callbacks, deliveries, runs
 from .common import Services, json_response, new_router
 
@@ -30,6 +31,13 @@ async def ready(runtime: Services) -> Response:
     await runtime.lease.renew()
     upstreams = {name: "up" if upstream.connected else "down" for name, upstream in runtime.upstreams.items()}
     return json_response({"status": "ok", "upstreams": upstreams})
+
+
+@_health.get("/metrics", response_class=Response)
+async def scrape(runtime: Services) -> Response:
+    """Prometheus text. It needs no token: it holds only counts, and names from the config and the upstreams."""
+    await gauges.refresh(runtime)
+    return Response(instruments.prometheus_text(), media_type=instruments.CONTENT_TYPE)
 
 
 async def _error_response(_request: Request, error: Exception) -> Response:

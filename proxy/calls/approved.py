@@ -6,23 +6,27 @@ from dataclasses import replace
 
 from ...approvals import lifecycle
 from ...approvals.states import Refused
-from ...ledger import approvals, calls
+from ...ledger import approvals, calls, runs
 from ...ledger.approvals import Approval, ApprovalStatus
 from ...ledger.calls import Call
 from ...ledger.jobs import Job, TryLater
 from ...ledger.runs import Run
 from ...ledger.transaction import Transaction
 from ...policies.decisions import Decision, Plan
+from ...policies.repeats import fingerprint, treatment
 from ...policies.staleness import changed_since
 from ...postconditions.records import Ref, Unreadable
-from .. import telemetry
 from ..catalog import ToolUnavailable, UnknownTool
 from ..records.reader import Reader
 from ..runtime import Runtime
+from ..telemetry import spans
+from ..telemetry.reports import report_approved
 from .active import ActiveCall, Stop
 from .checks import apply_rules, check_arguments, confirm_plan, load_history, make_plan
 from .holds import held_by
 from .locking import Blocked, Locks, locking
+from .replies import outcome_of
+from .rounds import awaits_sending, has_begun, round_params
 from .unknowns import call_and_run
 from .writes import AlreadyTaken, make_write
 
@@ -59,41 +63,55 @@ async def revive(runtime: Runtime, approval: Approval, call: Call, run: Run) -> 
         listed=listed,
         call=call,
         principal=approval.request["principal"],
-        params={"_meta": approval.request["_meta"]},
+        params={"_meta": approval.request["_meta"], **round_params(call)},
         capabilities=approval.request["capabilities"],
         resumed=True,
         approval=approval,
     )
 
 
+def _pause(job: Job) -> float:
+    return min(0.25 * 2 ** min(job.attempts, 5), 5)
+
+
 async def send_approved(runtime: Runtime, job: Job) -> None:
     found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, job.payload["approval"]))
-    if found is None or found[0].status != "approved" or found[1].status != "held":
+    if found is None or found[0].status != "approved" or not awaits_sending(found[1]):
         return
     approval, call, run = found
-    with telemetry.approval_span(call):
+    with spans.following("approved", call, run.workflow, approval.request["_meta"]) as span:
         try:
             active, reader = await revive(runtime, approval, call, run), runtime.reader()
             await load_history(active)
             await check_arguments(active, reader)
             if call.arguments != approval.arguments:
                 raise Stale("The config has changed what this call would send.")
-            plan = await make_plan(active, reader)
-            async with locking(active, plan.touches, None) as held:
-                await _judge_and_send(active, plan, held)
+            await _send_stored(active)
+            if call.status == "input_required" and awaits_sending(call):  # the tool wants only its state back
+                raise TryLater("the tool has not finished", delay=_pause(job))
         except Stop as stop:
             # Another write's lock or block is waited out until the request would have expired; a fault, briefly.
             in_line = isinstance(stop, Blocked) and time.time() < approval.expires_at
             if in_line or (stop.error_class == "transient" and job.attempts < _TRIES):
-                raise TryLater(stop.note, delay=min(0.25 * 2 ** min(job.attempts, 5), 5)) from None
+                raise TryLater(stop.note, delay=_pause(job)) from None
             await _end_unsent(runtime, approval, stop)
+            stop.mark(call)
+        report_approved(span, run.workflow, call.tool, outcome_of(call))
 
 
-async def resume(active: ActiveCall, plan: Plan, held: Locks) -> Call:
+def _check_not_overtaken(active: ActiveCall, twin: Call | None) -> None:
+    """The agent may have been making the very call that an approver's edit turned this one into."""
+    if twin is None or twin.id == active.call.id:
+        return
+    if treatment(twin.status, active.listed.tool, by_key=False) != "afresh":
+        raise Stale(f"The run has since made a call with the edited arguments ({twin.id}).")
+
+
+async def resume(active: ActiveCall) -> Call:
     """A later round of a call whose tool asked for input. It needs no second approval, but may be denied by now."""
     runtime, call_id = active.runtime, active.call.id
     try:
-        await _judge_and_send(active, plan, held)
+        await _send_stored(active)
     except Stop as stop:
         if stop.error_class in ("transient", "conflict"):  # the round may be tried again
             active.call = replace(active.call, evidence={})
@@ -101,19 +119,39 @@ async def resume(active: ActiveCall, plan: Plan, held: Locks) -> Call:
         if active.approval is not None:
             await _end_unsent(runtime, active.approval, stop)
         else:
-            active.call.result = None
+            active.call.result, active.call.finished_at = None, time.time()
             stop.mark(active.call)
-            await runtime.ledger.write(lambda tx: calls.save(tx, active.call))
+            await runtime.ledger.write(lambda tx: _end_round(tx, active.call))
     return await runtime.ledger.read(lambda tx: calls.get(tx, call_id)) or active.call
+
+
+def _end_round(tx: Transaction, call: Call) -> None:
+    runs.lock(tx, call.run_id)
+    if calls.status_and_lease(tx, call.id)[0] == "input_required":  # or a twin of this request got through
+        calls.save(tx, call)
+
+
+async def _send_stored(active: ActiveCall) -> None:
+    """Does nothing if someone else has sent this round of the call, or ended it."""
+    call = active.call
+    await load_history(active)
+    plan = await make_plan(active, active.runtime.reader())
+    is_edited = active.approval is not None and active.approval.original_arguments is not None
+    async with locking(active, plan.touches, fingerprint(call.tool, call.arguments) if is_edited else None) as held:
+        stored = await active.runtime.ledger.read(lambda tx: calls.get(tx, call.id))
+        if stored and (stored.status, stored.evidence.get("round")) == (call.status, call.evidence.get("round")):
+            await _judge_and_send(active, plan, held)
 
 
 async def _judge_and_send(active: ActiveCall, plan: Plan, held: Locks) -> None:
     held.require()
-    reader = active.runtime.reader()
+    reader, decision = active.runtime.reader(), Decision("allow", ())
     await load_history(active)
     await confirm_plan(active, plan, reader)
-    decision = await apply_rules(active, plan, reader)
-    await _check_still_applies(active, decision, reader)
+    if not has_begun(active.call):
+        _check_not_overtaken(active, held.earlier)
+        decision = await apply_rules(active, plan, reader)
+        await _check_still_applies(active, decision, reader)
     with suppress(AlreadyTaken):
         await make_write(active, plan, decision, reader, held, ())
 

@@ -4,6 +4,8 @@ from ...policies.arguments import BadArguments
 from ...policies.decisions import Decision, Match, Plan, Refusal, decide, pinned_arguments, plan_call
 from ...postconditions.jsontext import JsonObject
 from ..records.reader import Reader
+from ..telemetry import spans
+from ..telemetry.reports import report_decision
 from ..variables import other_calls
 from .active import ActiveCall, Stop
 
@@ -73,7 +75,9 @@ def _match_evidence(match: Match) -> JsonObject:
 async def apply_rules(active: ActiveCall, plan: Plan, reader: Reader) -> Decision:
     """Raises Stop if they deny the call."""
     call, scope = active.call, active.scope(reader)
-    decision = await reader.resolve(lambda: decide(active.workflow, active.listed.tool, plan, scope))
+    with spans.child("rules") as span:
+        decision = await reader.resolve(lambda: decide(active.workflow, active.listed.tool, plan, scope))
+        report_decision(span, decision)
     if reader.rows:
         call.evidence["reads"] = reader.report(with_rows=True)
     if decision.matches:

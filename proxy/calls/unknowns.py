@@ -13,6 +13,7 @@ from ...policies.decisions import Plan
 from ...policies.policy import Case
 from ...postconditions.language import Scope
 from ..runtime import Runtime
+from ..telemetry import spans
 from ..variables import other_calls, run_variables
 from .endings import UNKNOWN, record_ending
 from .readback import LANDED, ReadBack, read_back
@@ -90,7 +91,8 @@ async def look_again(runtime: Runtime, call_id: str) -> bool:
     case = _case_of(runtime, call, run)
     if case is None or not case.expect:
         return False
-    seen = await _read_back(runtime, call, run, case)
+    with spans.following("look again", call, run.workflow):
+        seen = await _read_back(runtime, call, run, case)
     if seen.shows_it_landed:
         # Watched rows are not locked, so after so long their changes may be anyone's.
         replace(seen, watched=[]).keep_in(call, made=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import structlog
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD_NOT_FOUND
@@ -10,8 +11,10 @@ from ...policies.policy import Workflow
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..gate import Gate
-from ..messages import AccessDenied, Notify, RpcError, ToolRequest
+from ..messages import AccessDenied, Notify, RpcError
+from ..telemetry.requests import Incoming
 from ..upstreams.protocol import IDENTITY, LEGACY, LOG_MESSAGE, MODERN
+from . import tasks
 from .audiences import Audiences
 from .calls import Call
 from .eras import NEEDS_MODERN_CLIENT, for_legacy, for_modern, needs_input
@@ -22,7 +25,6 @@ log = structlog.get_logger()
 
 DEFAULT_LOG_LEVEL = "info"
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-_TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 _STATE_ONLY_ROUNDS = 10
 _GUARDED_INSTRUCTIONS = (
     "When you have finished the task, call claim_done: it checks the records and tells you what is still wrong. "
@@ -48,6 +50,7 @@ class Methods:
             "completion/complete": offers.complete,
         }
         self._modern = either | {"server/discover": self._discover, "subscriptions/listen": self.audiences.listen}
+        self._modern |= dict.fromkeys(tasks.METHODS, partial(tasks.answer, gate.tasks))
         self._legacy = either | {
             "initialize": self._initialize,
             "ping": _ping,
@@ -58,14 +61,22 @@ class Methods:
 
     async def answer(self, call: Call, legacy_log_level: str = DEFAULT_LOG_LEVEL) -> JsonObject:
         """The result, shaped for the caller's era. Raises RpcError or AccessDenied, and nothing else."""
-        modern = call.modern
-        handler = (self._modern if modern else self._legacy).get(call.method)
+        handler = (self._modern if call.modern else self._legacy).get(call.method)
         if handler is None:
             raise RpcError(METHOD_NOT_FOUND, f"Method not found: {call.method[:200]}")
         _prepare(call, legacy_log_level)
+        if call.method == "subscriptions/listen":  # it lasts as long as its client
+            return await self._run(handler, call)
+        is_tool = call.method == "tools/call"
+        tool = self._gate.tool_label(call.caller.workflow, call.params.get("name")) if is_tool else ""
+        with Incoming(call, tool) as incoming:
+            incoming.result = result = await self._run(handler, call)
+        return result
+
+    async def _run(self, handler: _Handler, call: Call) -> JsonObject:
         try:
             result = await handler(call)
-            if modern:
+            if call.modern:
                 return for_modern(call.method, result)
             if needs_input(result):
                 result = await _continue_for_legacy(call, handler, result)
@@ -76,30 +87,24 @@ class Methods:
             log.exception("a request failed inside the proxy", method=call.method)
             raise RpcError(INTERNAL_ERROR, "Internal error: the proxy's log has the cause") from None
 
-    def _call_tool(self, call: Call) -> Awaitable[JsonObject]:
+    async def _call_tool(self, call: Call) -> JsonObject:
         call.text("name")
         optional_object(call.params, "arguments", call.id)
         # A server that does not declare tasks runs such a call in the ordinary way.
         call.params.pop("task", None)
-        request = ToolRequest(
-            call.caller,
-            call.params,
-            call.id,
-            call.version,
-            call.run,
-            call.capabilities,
-            call.notify,
-            call.trace_headers,
-            call.transport,
-        )
-        return self._gate.call_tool(request)
+        request = call.as_tool_request()
+        reply = await self._gate.call_tool(request)
+        return await self._gate.tasks.in_place_of(reply, request) if call.takes_tasks else reply
 
     async def _list_tools(self, call: Call) -> JsonObject:
         await self._meet_upstreams(call.caller.workflow)
         return {"tools": self._gate.catalog.listing(call.caller.workflow)}
 
     async def _discover(self, call: Call) -> JsonObject:
-        return {"supportedVersions": [MODERN], **await self._description(call.caller.workflow)}
+        description = await self._description(call.caller.workflow)
+        if call.caller.workflow.can_hold:
+            description["capabilities"]["extensions"] = {tasks.EXTENSION: {}}
+        return {"supportedVersions": [MODERN], **description}
 
     async def _initialize(self, call: Call) -> JsonObject:
         asked = call.text("protocolVersion")
@@ -152,8 +157,7 @@ def _prepare(call: Call, legacy_log_level: str) -> None:
     meta = params.setdefault("_meta", {})
     if (token := meta.get("progressToken")) is not None and usable_id(token) is None and type(token) is not float:
         raise RpcError(INVALID_PARAMS, '"progressToken" must be a string or a number')
-    if call.capabilities and _TASKS_EXTENSION in (extensions := as_object(call.capabilities.get("extensions"))):
-        del extensions[_TASKS_EXTENSION]  # we do not relay `tasks/get`, so an upstream must not answer with a task
+    tasks.take_declaration(call)
     if call.notify is None:
         return
     level = meta.get(LOG_LEVEL_META_KEY) if call.modern else meta.setdefault(LOG_LEVEL_META_KEY, legacy_log_level)

@@ -1,7 +1,6 @@
 """Relays the resources, prompts and completions that a workflow allows."""
 
 import asyncio
-from collections.abc import Awaitable
 
 import structlog
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
@@ -11,7 +10,8 @@ from ...policies.policy import Workflow
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..catalog import Catalog, public_names
-from ..messages import RpcError
+from ..messages import Notify, RpcError
+from ..telemetry.requests import Outgoing
 from ..upstreams import Upstream
 from ..upstreams.handshake import ListFailed, describe, read_pages
 from .calls import Call
@@ -147,12 +147,23 @@ class Offers:
         return merged
 
 
-async def _read_list(upstream: Upstream, method: str) -> _Items:
-    def fetch(page: JsonObject) -> Awaitable[Outcome]:
-        return upstream.request(method, page)
+async def _request(
+    upstream: Upstream,
+    method: str,
+    params: JsonObject,
+    notify: Notify | None = None,
+    capabilities: JsonObject | None = None,
+) -> Outcome:
+    with Outgoing(upstream, method, params) as attempt:
+        attempt.outcome = outcome = await upstream.request(
+            method, attempt.params, notify=notify, capabilities=capabilities
+        )
+    return outcome
 
+
+async def _read_list(upstream: Upstream, method: str) -> _Items:
     try:
-        return await read_pages(upstream.name, fetch, *_LISTS[method])
+        return await read_pages(upstream.name, lambda page: _request(upstream, method, page), *_LISTS[method])
     except ListFailed as error:
         if as_object(error.outcome.rpc_error).get("code") != METHOD_NOT_FOUND:
             log.warning("left an upstream out of a list", upstream=upstream.name, method=method, problem=str(error))
@@ -164,8 +175,8 @@ async def _relay(call: Call, upstream: Upstream, **replaced: object) -> JsonObje
     meta = {
         key: value for key, value in as_object(call.params.get("_meta")).items() if not key.startswith("stategate/")
     }
-    params = {**call.params, **replaced, "_meta": {**(call.trace_headers or {}), **meta}}
-    outcome = await upstream.request(call.method, params, notify=call.notify, capabilities=call.capabilities)
+    params = {**call.params, **replaced, "_meta": meta}
+    outcome = await _request(upstream, call.method, params, call.notify, call.capabilities)
     if outcome.result is not None:
         return outcome.result
     if outcome.rpc_error is None:

@@ -10,6 +10,7 @@ from ...policies.policy import HttpSource
 from ...postconditions.jsontext import Json, loads
 from ...postconditions.records import Reading, Unreadable, key_text
 from ...postconditions.values import as_map
+from ..telemetry import spans
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -32,6 +33,8 @@ def _url(template: str, key: Json) -> str:
 async def read_http(client: httpx.AsyncClient, source: HttpSource, key: Json, *, most_bytes: int) -> Reading:
     """The body as JSON, or None for a 404 or 410. No cause quotes the URL, which may hold a secret."""
     headers = {"Accept": "application/json", "Cache-Control": "no-cache"}
+    if parent := spans.traceparent():
+        headers["traceparent"] = parent
     headers |= {name: value.get_secret_value() for name, value in source.headers.items()}
     try:
         url = _url(source.url, key)

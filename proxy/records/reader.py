@@ -8,6 +8,7 @@ from typing import TypeVar
 from ...approvals.views import timestamp
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
+from ..telemetry import names, spans
 from .sources import Sources
 
 Result = TypeVar("Result")
@@ -44,7 +45,10 @@ class Reader:
         async def work() -> None:
             while queue:
                 ref = queue.pop()
-                self.rows[ref] = await self._sources.read(ref)
+                with spans.child(f"read {ref.record}", {names.RECORD: ref.record}) as span:
+                    row = self.rows[ref] = await self._sources.read(ref)
+                    if isinstance(row, Unreadable):
+                        spans.mark_failed(span, "unreadable")
                 self._read_at[ref] = time.time()
 
         if len(queue) > 1:

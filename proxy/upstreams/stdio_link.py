@@ -19,6 +19,7 @@ from ...policies.settings import UpstreamSettings
 from ...postconditions.jsontext import JsonObject, dump_bytes, loads
 from ..background import wait_for
 from ..messages import Notify
+from ..telemetry import content
 from .framing import Lines, Unparsed
 from .link import Link, outcome_of, own_id
 from .protocol import is_object
@@ -164,7 +165,8 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         if (request_id := own_id(line.message_id())) in self._pending and not line.has_method():
             self._settle(request_id, outcome)
         else:
-            excerpt = self._redactor.excerpt(line.head)
+            may_be_result = not content.IN_LOGS and (b'"result"' in line.head or b'"jsonrpc"' in line.head)
+            excerpt = "(a malformed message)" if may_be_result else self._redactor.excerpt(line.head)
             log.warning("skipped a line of upstream output", upstream=self.name, line=excerpt)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:

@@ -35,6 +35,8 @@ def upgrade() -> None:
         sa.Column("resolved_at", sa.Double[float](), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("approvals_by_audience", "approvals", ["audience", "id"], unique=False)
+    op.create_index("approvals_by_audience_and_status", "approvals", ["audience", "status", "id"], unique=False)
     op.create_index("approvals_by_run", "approvals", ["run_id"], unique=False)
     op.create_index("approvals_by_status", "approvals", ["status", "id"], unique=False)
     op.create_index(
@@ -45,6 +47,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("status = 'pending'"),
         postgresql_where=sa.text("status = 'pending'"),
     )
+    op.create_index("runs_by_audience", "approvals", ["audience", "run_id"], unique=False)
     op.create_table(
         "calls",
         sa.Column("id", sa.Text(), nullable=False),
@@ -77,6 +80,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("lease IS NOT NULL"),
     )
     op.create_index("calls_by_run", "calls", ["run_id", "id"], unique=False)
+    op.create_index(
+        "unknown_calls",
+        "calls",
+        ["run_id"],
+        unique=False,
+        sqlite_where=sa.text("status = 'unknown'"),
+        postgresql_where=sa.text("status = 'unknown'"),
+    )
     op.create_index(
         "writes_by_run",
         "calls",

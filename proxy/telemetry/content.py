@@ -1,0 +1,24 @@
+"""Arguments and results, which reach spans and logs only if an operator asks for them."""
+
+import os
+
+from ...postconditions.jsontext import Json, JsonObject, dumps
+
+_LONGEST = 16 * 1024
+_ASKED = os.getenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").strip().lower()
+
+IN_SPANS = _ASKED in ("true", "span_only", "span_and_event")
+IN_LOGS = _ASKED in ("true", "event_only", "span_and_event")
+
+
+def as_text(value: Json) -> str:
+    return dumps(value)[:_LONGEST]
+
+
+def result_text(result: JsonObject) -> str:
+    return as_text({key: value for key, value in result.items() if key != "_meta"})
+
+
+def clipped(text: str) -> str:
+    """A caller's text, made safe to export: one lone surrogate would lose its whole batch."""
+    return text[:200].encode(errors="replace").decode()

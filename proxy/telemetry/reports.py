@@ -1,0 +1,61 @@
+"""What the guards decided about a call, told to its span, the metrics and the log."""
+
+from asyncio import CancelledError
+from time import perf_counter
+
+import structlog
+from opentelemetry.trace import Span, get_current_span
+
+from ...policies.decisions import Decision
+from ...postconditions.jsontext import JsonObject
+from ..messages import RpcError, ToolRequest
+from . import content, metrics, names, spans
+
+log = structlog.get_logger()
+
+
+def outcome_without_reply(error: BaseException) -> JsonObject:
+    if isinstance(error, CancelledError):
+        return {"status": "cancelled"}
+    if isinstance(error, RpcError):
+        return {"status": "error", "code": error.code}
+    return {"status": "error", "class": "internal"}
+
+
+def report_call(
+    request: ToolRequest, tool: str, outcome: JsonObject, started: float, reply: JsonObject | None = None
+) -> None:
+    """`tool` is safe as a label, and `started` is by `perf_counter`."""
+    workflow, params = request.caller.workflow.name, request.params
+    metrics.calls.add((workflow, tool, outcome["status"], outcome.get("class") or "", outcome.get("rule") or ""))
+    if spans.recording():
+        spans.set_outcome(get_current_span(), outcome)
+    fields = {"workflow": workflow, "tool": params["name"][:200], **outcome}
+    fields.pop("findings", None)
+    if content.IN_LOGS:
+        fields["arguments"] = content.as_text(params.get("arguments"))
+        fields["result"] = None if reply is None else content.result_text(reply)
+    log.info("call", **fields, ms=int((perf_counter() - started) * 100_000) / 100)
+
+
+def report_approved(span: Span, workflow: str, tool: str, outcome: JsonObject) -> None:
+    spans.set_outcome(span, outcome)
+    fields = {key: value for key, value in outcome.items() if key in names.OUTCOME_FIELDS}
+    log.info("approved call", workflow=workflow, tool=tool, **fields)
+
+
+def report_decision(span: Span, decision: Decision) -> None:
+    """Not the rules' messages, which quote arguments and records."""
+    if not span.is_recording():
+        return
+    span.set_attribute(names.DECISION, decision.action)
+    if rule := decision.rule:
+        span.set_attribute(names.RULE, rule)
+    for match in decision.matches:
+        about = {names.RULE: match.rule.name, names.DECISION: match.then, names.SHADOW: match.shadow}
+        span.add_event("rule failed" if match.error else "rule matched", about)
+
+
+def report_verdict(span: Span, workflow: str, verdict: JsonObject) -> None:
+    kinds = sorted({finding["kind"] for finding in verdict["findings"]})
+    span.set_attributes({names.WORKFLOW: workflow, names.VERDICT: verdict["verdict"], names.FINDINGS: kinds})

@@ -1,0 +1,159 @@
+"""The span and the duration of each MCP request, in and out, by OpenTelemetry's MCP conventions.
+
+These are classes, not generators, since every call passes through them.
+"""
+
+from functools import cache
+from time import perf_counter
+from types import TracebackType
+from typing import Self
+from urllib.parse import urlsplit
+
+from opentelemetry.trace import SpanKind
+
+from ...policies.outcomes import Outcome
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject
+from ..front.calls import Call
+from ..messages import RpcError
+from ..upstreams import Upstream
+from . import content, metrics, names, spans
+
+_TOOL_ERROR = "tool_error"
+# The conventions do not count these against a server.
+_CALLERS_FAULTS = frozenset({-32700, -32600, -32601, -32602, -32002})
+
+
+def _about(method: str, params: JsonObject) -> dict[str, str | int]:
+    attributes: dict[str, str | int] = {names.METHOD: method}
+    name, uri = params.get("name"), params.get("uri")
+    if method == "tools/call":
+        attributes[names.OPERATION] = "execute_tool"
+    if isinstance(name, str) and method in ("tools/call", "prompts/get"):
+        attributes[names.TOOL if method == "tools/call" else names.PROMPT] = content.clipped(name)
+    if isinstance(uri, str) and content.IN_SPANS:  # a URI is a resource's argument
+        attributes[names.RESOURCE_URI] = content.clipped(uri)
+    return attributes
+
+
+def _span_name(method: str, tool: str) -> str:
+    return method if tool in ("", names.OTHER) else f"{method} {tool}"
+
+
+def _callers_trace(call: Call) -> tuple[spans.Carrier, str | None]:
+    """The trace in `_meta`, else the one in the headers; and the headers' span, if it is not the parent."""
+    meta, headers = call.params["_meta"], call.trace_headers
+    in_meta = spans.carried_in(meta) if "traceparent" in meta or "baggage" in meta else {}
+    if not headers:
+        return in_meta, None
+    in_headers = spans.carried_in(headers)
+    if "baggage" in in_headers:
+        meta.setdefault("baggage", in_headers["baggage"])  # so that a held call keeps it
+    if "traceparent" not in in_meta:
+        return {**in_headers, **in_meta}, None
+    other = in_headers.get("traceparent")
+    return spans.carried_in(meta), None if other == in_meta["traceparent"] else other
+
+
+class Incoming:
+    """Around the answering of a request. `tool` is safe as a label, or empty for any other method."""
+
+    __slots__ = ("_call", "_scope", "_span", "_started", "_tool", "result")
+
+    def __init__(self, call: Call, tool: str) -> None:
+        self._call, self._tool = call, tool
+        self.result: JsonObject | None = None
+
+    def __enter__(self) -> Self:
+        call, attributes = self._call, None
+        self._started = perf_counter()
+        if spans.recording():
+            attributes = _about(call.method, call.params) | {
+                names.PROTOCOL_VERSION: call.version,
+                names.REQUEST_ID: content.clipped(str(call.id)),
+                names.TRANSPORT: call.transport,
+                names.WORKFLOW: call.caller.workflow.name,
+            }
+            if content.IN_SPANS and self._tool:
+                attributes[names.ARGUMENTS] = content.as_text(call.params.get("arguments"))
+        self._scope = spans.served(_span_name(call.method, self._tool), attributes, *_callers_trace(call))
+        self._span = self._scope.__enter__()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        call, result = self._call, self.result
+        if error is None:
+            failure = _TOOL_ERROR if result is not None and result.get("isError") else ""
+        else:
+            failure = "" if isinstance(error, RpcError) and error.code in _CALLERS_FAULTS else spans.error_type(error)
+        if self._span.is_recording():
+            self._describe(error, failure)
+        labels = (call.caller.workflow.name, call.method, self._tool, failure)
+        metrics.server_duration.record(labels, perf_counter() - self._started)
+        self._scope.__exit__(kind, error, traceback)
+
+    def _describe(self, error: BaseException | None, failure: str) -> None:
+        span, call = self._span, self._call
+        if failure:
+            spans.mark_failed(span, failure)
+        if isinstance(error, RpcError):
+            span.set_attribute(names.RPC_CODE, content.clipped(str(error.code)))
+        if self.result is None:
+            return
+        if call.method == "prompts/get":  # only now is its name known to be no invention
+            span.update_name(f"{call.method} {content.clipped(call.params['name'])}")
+        if content.IN_SPANS and self._tool:
+            span.set_attribute(names.RESULT, content.result_text(self.result))
+
+
+@cache
+def _address(url: str | None) -> dict[str, str | int]:
+    if url is None:
+        return {names.TRANSPORT: "pipe"}
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return {names.TRANSPORT: "tcp", names.SERVER_ADDRESS: parts.hostname or "", names.SERVER_PORT: port}
+
+
+def _failure_of(outcome: Outcome) -> str:
+    if outcome.result is not None:
+        return _TOOL_ERROR if outcome.result.get("isError") else ""
+    if outcome.rpc_error is not None:
+        return spans.code_type(as_object(outcome.rpc_error).get("code"))
+    return outcome.failure or str(outcome.http_status)
+
+
+class Outgoing:
+    """Around one attempt upstream. Send its `params`, then set its `outcome`."""
+
+    __slots__ = ("_method", "_scope", "_started", "_tool", "_upstream", "outcome", "params", "span")
+
+    def __init__(self, upstream: Upstream, method: str, params: JsonObject) -> None:
+        self._upstream, self._method, self.params = upstream, method, params
+        self._tool = content.clipped(params["name"]) if method == "tools/call" else ""
+        self.outcome: Outcome | None = None
+
+    def __enter__(self) -> Self:
+        self._started, self._scope = perf_counter(), spans.UNSEEN
+        if spans.recording():
+            attributes = _about(self._method, self.params) | _address(self._upstream.settings.url)
+            attributes[names.UPSTREAM] = self._upstream.name
+            self._scope = spans.child(_span_name(self._method, self._tool), attributes, SpanKind.CLIENT)
+        self.span = self._scope.__enter__()
+        self.params = spans.with_trace(self.params)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        outcome = self.outcome
+        failure = spans.error_type(error) if error is not None else "" if outcome is None else _failure_of(outcome)
+        if failure:
+            spans.mark_failed(self.span, failure)
+            if outcome is not None and outcome.rpc_error is not None:
+                self.span.set_attribute(names.RPC_CODE, content.clipped(str(as_object(outcome.rpc_error).get("code"))))
+        labels = (self._upstream.name, self._method, self._tool, failure)
+        metrics.client_duration.record(labels, perf_counter() - self._started)
+        self._scope.__exit__(kind, error, traceback)
