@@ -79,6 +79,12 @@ def free_orphans(tx: Transaction) -> None:
         tx.signals.add(ADDED)
 
 
+def free_strays(tx: Transaction, lease: str, *, running: Iterable[str]) -> None:
+    """Frees the jobs that are under this lease, but that its process is not doing."""
+    values: dict[str, Any] = {"lease": lease}
+    tx.run(f"UPDATE jobs SET lease = NULL WHERE lease = :lease AND NOT ({one_of('id', running, values)})", **values)
+
+
 def page_of_failing(
     tx: Transaction, kinds: Iterable[str], *, given_up: bool | None, limit: int, after: str | None
 ) -> list[Job]:
