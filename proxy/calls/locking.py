@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ...ledger import calls, locks, runs
 from ...ledger.calls import Call
 from ...ledger.locks import Obstacle
+from ...ledger.mapping import new_id
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...postconditions.records import Ref
 from .active import ActiveCall, RunClosed, Stop
@@ -66,7 +67,9 @@ def _row_lock(ref: Ref) -> str:
 async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | None) -> AsyncGenerator[Locks]:
     """Waits a bounded time, and yields even without the locks: a repeat needs none. Others call `require`."""
     runtime = active.runtime
-    held = Locks([run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], active.call.id, runtime.lease.id)
+    # A stored call may be tried several times, and no try may take another's locks for its own.
+    holder = new_id("try") if active.resumed else active.call.id
+    held = Locks([run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], holder, runtime.lease.id)
     deadline = asyncio.get_running_loop().time() + runtime.policy.limits.lock_wait
     if not await runtime.turns.take(held.names, deadline):
         held.obstacle = Obstacle("", is_block=False)
@@ -85,7 +88,8 @@ async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | No
     finally:
         try:
             if held.ours_to_release:
-                await runtime.background.commit_or_keep_trying(held.release, durable=False)
+                # Durably: a lock that came back after the database's crash would last as long as our lease.
+                await runtime.background.commit_or_keep_trying(held.release)
         finally:
             runtime.turns.give_back(held.names)
 
