@@ -1,0 +1,154 @@
+"""`stategate`, with its real functions wrapped so that it kills or pauses itself at a named step.
+
+The order is a file in the folder $ORDERS, named `kill STEP` or `pause STEP`. The process that
+reaches the step removes the file and signals itself. `doubt COMMIT` lets that commit through and
+then reports it as failed, as when the connection breaks before the database's answer.
+
+This parent imports everything once and forks a new proxy after each death, since an import costs
+seconds. Linux only.
+"""
+
+import ctypes
+import gc
+import inspect
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from stategate.cli.main import main as stategate
+from stategate.ledger.store import Ledger
+from stategate.ledger.transaction import LedgerUnavailable
+
+# The bank does this one: it kills the replica whose write it has just received.
+IN_FLIGHT = "in flight"
+
+# Each is just after the function has returned. One that takes a transaction has yet to commit.
+WRITE_STEPS = {
+    "run found": "run_finder:RunFinder.of_request",
+    "arguments checked": "calls.pipeline:check_arguments",
+    "locked": "calls.locking:_acquire",
+    "repeat answered": "calls.pipeline:answer_repeat",
+    "rules applied": "calls.pipeline:apply_rules",
+    "read before": "calls.writes:_read_before",
+    "journalled": "calls.writes:_journal_sending",
+    IN_FLIGHT: None,
+    "retried": "sending:Sender._retry",
+    "answered": "calls.writes:_send",
+    "read after": "calls.writes:_conclude",
+    "ending not committed": "calls.writes:record_ending",
+    "ending committed": "calls.pipeline:make_write",
+    "settlement not committed": "calls.unknowns:record_ending",
+}
+_SENDING = ("read before", "journalled", IN_FLIGHT, "answered", "read after", "ending not committed")
+APPROVAL_STEPS = {
+    "held": "calls.pipeline:hold",
+    "decision not committed": "calls.edits:decide",
+    "decision committed": "api.approvals:cast_ballot",
+    "approved call taken up": "calls.approved:revive",
+    "approved call judged again": "calls.approved:_check_still_applies",
+    **{step: WRITE_STEPS[step] for step in _SENDING},
+    "approved call ended": "calls.approved:make_write",
+}
+
+# By the function that defines each one's work.
+COMMITS = {
+    "_acquire": "locks",
+    "_journal_sending": "sending",
+    "make_write": "ending",
+    "hold": "hold",
+    "cast_ballot": "decision",
+    "Worker._start_due_jobs": "jobs taken",
+    "Worker._do": "job done",
+}
+
+_PR_SET_PDEATHSIG = 1
+
+
+def take_order(path):
+    """True for one process only."""
+    try:
+        path.unlink()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _obey(step, orders):
+    for order, number in (("kill", signal.SIGKILL), ("pause", signal.SIGSTOP)):
+        if take_order(orders / f"{order} {step}"):
+            os.kill(os.getpid(), number)
+
+
+def _wrap_commits(orders):
+    real = Ledger.write
+
+    async def write(ledger, work, **options):
+        result = await real(ledger, work, **options)
+        commit = COMMITS.get(work.__qualname__.partition(".<locals>")[0])
+        if commit is not None and take_order(orders / f"doubt {commit}"):
+            raise LedgerUnavailable("the connection broke during the commit")
+        return result
+
+    Ledger.write = write
+
+
+def _wrap(step, target, orders):
+    module, _, path = target.partition(":")
+    owner = import_module(f"stategate.proxy.{module}")
+    *classes, name = path.split(".")
+    for each in classes:
+        owner = getattr(owner, each)
+    real = getattr(owner, name)
+
+    def plain(*arguments, **options):
+        result = real(*arguments, **options)
+        _obey(step, orders)
+        return result
+
+    async def awaited(*arguments, **options):
+        result = await real(*arguments, **options)
+        # The reads of records are retried by the same function.
+        if step != "retried" or arguments[1].tool is not None:
+            _obey(step, orders)
+        return result
+
+    setattr(owner, name, awaited if inspect.iscoroutinefunction(real) else plain)
+
+
+def _die_with_parent():
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def main():
+    _die_with_parent()
+    orders, name = Path(os.environ["ORDERS"]), os.environ["REPLICA"]
+    for module in (f"cli.{sys.argv[1]}", "ledger.postgresql"):
+        import_module(f"stategate.{module}")
+    for step, target in (WRITE_STEPS | APPROVAL_STEPS).items():
+        if target is not None:
+            _wrap(step, target, orders)
+    _wrap_commits(orders)
+    if os.environ.get("APART"):  # as on machines of their own: only its lease tells of a replica's death
+        lease = import_module("stategate.proxy.lease")
+        machine = lease._machine
+        lease._machine = lambda: f"{machine()} {os.getpid()}"
+
+    gc.freeze()  # else each child's first collection copies all of the parent's memory
+    while child := os.fork():
+        signal.signal(signal.SIGTERM, lambda *_, child=child: os.kill(child, signal.SIGTERM))
+        (orders / f"{name}.new").write_text(str(child))
+        (orders / f"{name}.new").replace(orders / f"{name}.pid")
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if code != -signal.SIGKILL:
+            return code
+        with (orders / "deaths").open("a") as deaths:
+            print(name, file=deaths)
+    _die_with_parent()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    return stategate()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
