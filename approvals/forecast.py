@@ -20,7 +20,9 @@ from ..postconditions.values import as_list, as_map, to_json
 
 _NOT_YET_KNOWN = frozenset({"result", "after", "added", "now"})
 # Text in quotes is matched only to be passed over.
-_ARGUMENT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?<![\w.])args((?:\.\w+\b(?!\())+)""")
+_QUOTED = r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+_ARGUMENT = re.compile(_QUOTED + r"|(?<![\w.])args((?:\.\w+\b(?!\())+)")
+_ABOUT_NEW_ROWS = re.compile(r"added\.(exists_one|exists)\(\s*(\w+)\s*,\s*([^()]+)\)")
 
 
 def as_read(ref: Ref, rows: Mapping[Ref, Reading]) -> JsonObject:
@@ -39,6 +41,14 @@ def forecast(case: Case, touches: Sequence[Ref], scope: Scope) -> list[JsonObjec
 
 def _entry(read: JsonObject, will_be: str | None = None) -> JsonObject:
     return read | {"will_be": will_be, "becomes": {}, "checks": []}
+
+
+def _plainer(condition: str) -> str:
+    """The usual condition on a list, in words. Any other stays as its author wrote it."""
+    if (found := _ABOUT_NEW_ROWS.fullmatch(condition.strip())) is None:
+        return condition
+    test = re.sub(rf"{_QUOTED}|(?<![\w.]){found[2]}\.(?!args\b)", lambda each: each[1] or "", found[3])
+    return f"{'exactly 1 new row' if found[1] == 'exists_one' else 'a new row'} where {test}"
 
 
 class _Forecast:
@@ -109,7 +119,7 @@ class _Forecast:
     def _promises(self, assertion: Assertion, scope: Scope) -> tuple[JsonObject, list[str]]:
         fields, checks = self._known(assertion.fields, scope)
         if assertion.that is not None:
-            checks.append(self._spelled(assertion.that.source))
+            checks.append(self._spelled(_plainer(assertion.that.source)))
         if unchanged := assertion.spec.unchanged:
             only = as_list(unchanged)
             checks.append("no other field changes" if only is None else f"no change to {', '.join(only)}")

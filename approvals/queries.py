@@ -59,5 +59,10 @@ def find_run(tx: Transaction, principal: Principal, run_id: str) -> tuple[Run, s
 
 
 def find_runs(tx: Transaction, principal: Principal, *, status: str | None, limit: int, after: str | None) -> list[Run]:
-    asking = None if "operator" in principal.roles else approvals.run_asks(_groups(principal))
-    return runs.page(tx, workflows=principal.workflows, status=status, limit=limit, after=after, only=asking)
+    workflows = principal.workflows
+    if "operator" in principal.roles:
+        return runs.page(tx, workflows=workflows, status=status, limit=limit, after=after)
+    ids = approvals.runs_that_asked(
+        tx, run_status=status, groups=_groups(principal), workflows=workflows, limit=limit, after=after
+    )
+    return [run for run_id in ids if (run := runs.get(tx, run_id))]

@@ -58,6 +58,7 @@ class Approval:
     # The rows that the call touches or creates, as approvals/forecast.py gives them.
     preview: list[JsonObject]
     # What sending it needs besides the arguments: the principal, `_meta` and the client's capabilities.
+    # Also the secret from which its task ids are made, so this is never shown.
     request: JsonObject
     # Where it was posted, so that those messages can be updated.
     messages: JsonObject = field(default_factory=dict[str, Json])
@@ -73,7 +74,7 @@ _approvals = Mapper(Approval, schema.approvals)
 
 
 def _tag(group: str) -> str:
-    # Hex, so that no group's name can act as a LIKE pattern or match in another case.
+    # Hex, so that no group's name can be found inside another's.
     return f"<{group.encode().hex()}>"
 
 
@@ -118,17 +119,44 @@ def count_pending(tx: Transaction, requester: str) -> int:
     return tx.all(sql, requester=requester)[0][0]
 
 
-def _open_to(groups: Iterable[str], into: dict[str, Any]) -> str:
-    patterns = {f"group_{number}": f"%{_tag(group)}%" for number, group in enumerate(groups)}
-    into.update(patterns)
-    return "(" + " OR ".join(["audience = ''", *(f"audience LIKE :{name}" for name in patterns)]) + ")"
+def _audiences(tx: Transaction, groups: Iterable[str] | None) -> list[str]:
+    """Those in use that include one of the groups. Each is found by one step in an index, and there are few."""
+    rows = tx.all(
+        "WITH RECURSIVE seen (audience) AS (SELECT min(audience) FROM approvals UNION ALL"
+        " SELECT (SELECT min(audience) FROM approvals WHERE audience > seen.audience)"
+        " FROM seen WHERE seen.audience IS NOT NULL) SELECT audience FROM seen WHERE audience IS NOT NULL"
+    )
+    tags = None if groups is None else [_tag(group) for group in groups]
+    return [row[0] for row in rows if tags is None or not row[0] or any(tag in row[0] for tag in tags)]
 
 
-def run_asks(groups: Iterable[str] | None) -> tuple[str, dict[str, Any]]:
-    """A condition for `runs.page`: the run has a request that these groups, or with None any, may decide."""
-    values: dict[str, Any] = {}
-    theirs = "" if groups is None else f" AND {_open_to(groups, values)}"
-    return f"EXISTS (SELECT 1 FROM approvals WHERE run_id = runs.id{theirs})", values
+def _first_ids(
+    tx: Transaction, sql: str, groups: Iterable[str] | None, *, limit: int, newest_first: bool, **values: Any
+) -> list[str]:
+    """Runs `sql` for each `:audience` and merges the ids, so that a small group's page costs no scan of the rest."""
+    sql += f" ORDER BY 1 {'DESC' if newest_first else 'ASC'} LIMIT :limit"
+    found = {row[0] for each in _audiences(tx, groups) for row in tx.all(sql, audience=each, limit=limit, **values)}
+    return sorted(found, reverse=newest_first)[:limit]
+
+
+def runs_that_asked(
+    tx: Transaction,
+    *,
+    run_status: str | None,
+    groups: Iterable[str] | None,
+    workflows: Iterable[str] | None,
+    limit: int,
+    after: str | None,
+) -> list[str]:
+    """The ids of the runs with a request that the groups may decide, newest first."""
+    values: dict[str, Any] = {"status": run_status, "after": after}
+    conditions = ["audience = :audience", *(["run_id < :after"] if after else [])]
+    if run_status:
+        conditions.append("(SELECT status FROM runs WHERE runs.id = approvals.run_id) = :status")
+    if workflows is not None:
+        conditions.append(one_of("workflow", workflows, values))
+    sql = f"SELECT DISTINCT run_id FROM approvals WHERE {' AND '.join(conditions)}"
+    return _first_ids(tx, sql, groups, limit=limit, newest_first=True, **values)
 
 
 def page(
@@ -148,6 +176,10 @@ def page(
     conditions = ["status <> 'pending'" if status == "resolved" else "status = :status"] if status else []
     if workflows is not None:
         conditions.append(one_of("workflow", workflows, values))
+    newest_first = status != "pending"
     if groups is not None:
-        conditions.append(_open_to(groups, values))
-    return _approvals.page(tx, conditions, limit=limit, after=after, newest_first=status != "pending", **values)
+        conditions += ["audience = :audience", *([f"id {'<' if newest_first else '>'} :after"] if after else [])]
+        sql = f"SELECT id FROM approvals WHERE {' AND '.join(conditions)}"
+        ids = _first_ids(tx, sql, groups, limit=limit, newest_first=newest_first, after=after, **values)
+        conditions = [one_of("id", ids, values)]
+    return _approvals.page(tx, conditions, limit=limit, after=after, newest_first=newest_first, **values)

@@ -100,19 +100,10 @@ def gone_idle(tx: Transaction, *, limit: int) -> list[Run]:
 
 
 def page(
-    tx: Transaction,
-    *,
-    workflows: Iterable[str] | None,
-    status: str | None,
-    limit: int,
-    after: str | None,
-    only: tuple[str, dict[str, Any]] | None = None,
+    tx: Transaction, *, workflows: Iterable[str] | None, status: str | None, limit: int, after: str | None
 ) -> list[Run]:
     values: dict[str, Any] = {"status": status}
     conditions = ["status = :status"] if status else []
-    if only is not None:
-        conditions.append(only[0])
-        values |= only[1]
     if workflows is not None:
         conditions.append(one_of("workflow", workflows, values))
     return _runs.page(tx, conditions, limit=limit, after=after, newest_first=True, **values)
