@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..ledger import approvals, calls, jobs
+from ..ledger import approvals, calls
 from ..ledger.approvals import Approval, HeldBy, Vote
 from ..ledger.transaction import Transaction
 from ..policies.policy import Policy
@@ -82,7 +82,7 @@ def decide(tx: Transaction, policy: Policy, ballot: Ballot, edit: Edit | None = 
     if has_quorum(approval.rules, approval.votes):
         lifecycle.move(approval, "approved")
         approval.decided_by, approval.reason = name, ballot.reason
-        jobs.add(tx, lifecycle.SEND_APPROVED, {"approval": approval.id}, lane=f"approved:{approval.workflow}")
+        lifecycle.send_later(tx, approval)
     approvals.save(tx, approval)
     _audit(tx, policy, approval, ballot, edited=edit is not None)
     if edit is not None and approval.status == "pending":

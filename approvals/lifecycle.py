@@ -25,6 +25,7 @@ _UNSENT_ENDINGS: dict[ApprovalStatus, tuple[CallStatus, str]] = {
     "cancelled": ("cancelled", "The request was cancelled. {reason}Nothing was changed."),
     "failed": ("denied", "The call was approved, but could not be sent. {reason}Nothing was changed."),
 }
+_PARTLY_MADE = "The tool changed records before it asked for input, so tell the user that a person must check."
 _AFTER_SENDING: dict[CallStatus, ApprovalStatus] = {
     "ok": "executed",
     "unconfirmed": "executed",
@@ -40,6 +41,10 @@ def idle_time(policy: Policy, workflow: str) -> float:
 
 def verify_later(tx: Transaction, run: Run, trigger: str) -> None:
     jobs.add(tx, VERIFY_RUN, {"run": run.id, "trigger": trigger}, lane=f"verify:{run.workflow}")
+
+
+def send_later(tx: Transaction, approval: Approval) -> None:
+    jobs.add(tx, SEND_APPROVED, {"approval": approval.id}, lane=f"approved:{approval.workflow}")
 
 
 def lock(tx: Transaction, approval_id: str) -> tuple[Approval, Run]:
@@ -94,6 +99,8 @@ def end_unsent(
         approval.decided_by = actor
     call.status, note = _UNSENT_ENDINGS[status]
     call.note = note.format(reason=f"Reason: {reason.rstrip('. ')}. " if reason else "")
+    if "begun" in call.evidence:
+        call.note = call.note.replace("Nothing was changed.", _PARTLY_MADE)
     call.rule, call.result, call.finished_at = rule or call.rule, None, time.time()
     calls.save(tx, call)
     runs.mark_changed(tx, run.id, idle_at=idle_time(policy, run.workflow))

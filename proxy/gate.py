@@ -112,7 +112,7 @@ class Gate:
             traceparent=spans.traceparent(),
         )
         try:
-            if call.tool in OWN_TOOLS:
+            if call.tool in workflow.own_tools:
                 return await self._answer_own(run, call, request)
             listed = await self.catalog.find(workflow, call.tool)
         except UnknownTool:

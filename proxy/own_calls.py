@@ -11,6 +11,7 @@ from .calls.active import Stop
 from .calls.approved import approval_call_and_run
 from .calls.checks import sentence
 from .calls.replies import OUTCOME, outcome_of, reply_to, text_block
+from .calls.rounds import open_questions
 from .calls.unknowns import look_again
 from .runtime import Runtime
 from .verification import Claim, verify
@@ -60,6 +61,7 @@ async def claim_done(runtime: Runtime, workflow: Workflow, run: Run, call: Call,
         lines[_MOST_FINDINGS_IN_TEXT:] = [f"- and {len(lines) - _MOST_FINDINGS_IN_TEXT} more."]
     call.status, call.evidence["findings"] = "ok", verdict["findings"]
     call.note = "\n".join([f"Verdict: {verdict['verdict']}. {lead}", *lines, next_step]).strip()
+    verdict["message"] = call.note  # some clients show a model only the structured content
     meta = {OUTCOME: outcome_of(call) | {"verdict": verdict["verdict"]}}
     return {"content": [text_block(call.note)], "structuredContent": verdict, "isError": False, "_meta": meta}
 
@@ -84,10 +86,10 @@ async def check_approval(runtime: Runtime, run: Run, call: Call) -> JsonObject:
     call.note = f"Approval {approval.id} is {approval.status}."
     status: JsonObject = {"id": approval.id, "status": approval.status}
     if approval.status in _STILL_OPEN:
-        advice = _NEEDS_INPUT if held.status == "input_required" else _STILL_OPEN[approval.status]
+        advice = _NEEDS_INPUT if open_questions(held) else _STILL_OPEN[approval.status]
         reply: JsonObject = {
             "content": [text_block(f"{call.note} {advice}")],
-            "structuredContent": status | {"expires_at": timestamp(approval.expires_at)},
+            "structuredContent": status | {"expires_at": timestamp(approval.expires_at), "message": advice},
             "isError": False,
             "_meta": {OUTCOME: outcome_of(held) | {"status": "held"}},
         }
@@ -96,6 +98,7 @@ async def check_approval(runtime: Runtime, run: Run, call: Call) -> JsonObject:
         reply["content"] = [text_block(call.note), *as_list(reply.get("content"))]
         reply.pop("structuredContent", None)
         if held.status == "ok":
+            status["message"] = held.note or "The call was made."
             reply["structuredContent"] = status | {"result": None if held.result is None else result_value(held.result)}
     reply["_meta"][OUTCOME]["approval_status"] = approval.status
     return reply

@@ -38,6 +38,24 @@ def address_of(*parts: str | None) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+def _carried(request: ToolRequest) -> str | None:
+    """The run's token or name. Raises NoRun."""
+    in_meta = as_object(request.params.get("_meta")).get(RUN_KEY)
+    if in_meta is not None and not isinstance(in_meta, str):
+        raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
+    carried = [each for each in (request.caller.run_token, in_meta, request.run) if each]
+    # A token outranks any name, so that nothing sent beside it can lead out of its run.
+    return next(filter(is_run_token, carried), carried[0] if carried else None)
+
+
+def leads_away_from(request: ToolRequest, run: Run) -> bool:
+    """Whether the request names a run other than this one. Raises NoRun."""
+    if (carried := _carried(request)) is None:
+        return False
+    owner = () if is_run_token(carried) else (request.caller.principal.name, request.caller.workflow.name)
+    return address_of(*owner, carried) != run.address
+
+
 class RunFinder:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -46,14 +64,9 @@ class RunFinder:
 
     async def of_request(self, request: ToolRequest) -> Run:
         """Raises NoRun."""
-        caller, workflow = request.caller, request.caller.workflow
-        in_meta = as_object(request.params.get("_meta")).get(RUN_KEY)
-        if in_meta is not None and not isinstance(in_meta, str):
-            raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
-        carried = [each for each in (caller.run_token, in_meta, request.run) if each]
-        # A token outranks any name, so that nothing sent beside it can lead out of its run.
-        if token := next(filter(is_run_token, carried), None):
-            run = await self.of_token(token)
+        carried, workflow = _carried(request), request.caller.workflow
+        if carried is not None and is_run_token(carried):
+            run = await self.of_token(carried)
             if run is None or run.workflow != workflow.name:
                 raise NoRun("This run token is not one of this workflow's.")
         elif workflow.run == "token":
@@ -61,7 +74,7 @@ class RunFinder:
         elif not carried and workflow.run == "named":
             raise NoRun(f'Name the run: in the Stategate-Run header, in ?run= or in _meta["{RUN_KEY}"].')
         else:
-            run = await self._of_name(request, carried[0] if carried else None)
+            run = await self._of_name(request, carried)
         if run.status == "closed":
             raise NoRun("This run has been closed, and takes no more calls.")
         return run

@@ -1,6 +1,7 @@
 """Holds a call for a person, with what they need to decide it."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from ..records.reader import Reader
 from .active import ActiveCall, RunClosed, Stop
 from .checks import sentence
 from .locking import Locks
+from .rounds import awaits_sending
 
 
 def held_by(match: Match, reader: Reader) -> HeldBy:
@@ -56,7 +58,12 @@ async def hold(
         arguments=call.arguments,
         rules=[held_by(match, reader) for match in matches],
         preview=await preview(active, plan, reader),
-        request={"principal": active.principal, "_meta": meta, "capabilities": active.capabilities},
+        request={
+            "principal": active.principal,
+            "_meta": meta,
+            "capabilities": active.capabilities,
+            "task_key": secrets.token_urlsafe(32),
+        },
         policy=runtime.policy.version,
         created_at=0,
         expires_at=0,
@@ -98,7 +105,7 @@ async def wait_for_decision(active: ActiveCall, call_id: str) -> Call | None:
             await wait_for(changed, min(left, 0.25))
             changed.clear()
             call = await ledger.read(lambda tx: calls.get(tx, call_id))
-            if call is not None and call.status not in ("held", "sending"):
+            if call is not None and call.status != "sending" and not awaits_sending(call):
                 return call
             await asyncio.sleep(0.01)  # other approvals' changes wake us too
     return None

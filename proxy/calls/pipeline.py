@@ -54,17 +54,18 @@ async def _guard(active: ActiveCall, plan: Plan, plan_may_change: bool) -> JsonO
             if held.earlier is not None and (reply := await answer_repeat(active, held.earlier)):
                 return reply
             refuse_stray_round(active)
-            if active.resumed:
-                return stored_reply(active, await resume(active, plan, held))
-            held.require()
-            reader = active.runtime.reader()  # what was read before the lock is out of date
-            await load_history(active)
-            if plan_may_change:
-                await confirm_plan(active, plan, reader)
-            decision = await apply_rules(active, plan, reader)
-            step = hold if decision.action == "hold" else make_write
-            await step(active, plan, decision, reader, held, fingerprints)
-            return stored_reply(active, active.call)
+            if not active.resumed:
+                held.require()
+                reader = active.runtime.reader()  # what was read before the lock is out of date
+                await load_history(active)
+                if plan_may_change:
+                    await confirm_plan(active, plan, reader)
+                decision = await apply_rules(active, plan, reader)
+                step = hold if decision.action == "hold" else make_write
+                await step(active, plan, decision, reader, held, fingerprints)
+                return stored_reply(active, active.call)
+        # Under locks of its own: an approver's edit may have moved it to other rows.
+        return stored_reply(active, await resume(active))
     except RunClosed:
         raise
     except (Stop, LedgerUnavailable) as stop:

@@ -8,6 +8,7 @@ from ...postconditions.live import undone
 from .active import IDEMPOTENCY_KEY, ActiveCall, Stop
 from .readback import stored_changes
 from .replies import OUTCOME, outcome_of, reply_to, with_outcome
+from .rounds import has_begun, round_params
 
 _DUPLICATE = "This same call has already been made in this run, so it was not sent again. The above is its result."
 _JOINED = "This same call has already been made in this run, so it was not sent again."
@@ -62,11 +63,9 @@ async def _next_round(active: ActiveCall, earlier: Call) -> JsonObject | None:
     """A tool that asked for input gets its answer as part of the same call."""
     approval_id = earlier.approval_id
     if active.params.get("requestState") != earlier.evidence["round"]:
-        # An approval is too costly to abandon, so the question is put again.
-        return None if approval_id is None else stored_reply(active, earlier)
-    params = {name: value for name, value in active.params.items() if name != "requestState"}
-    if earlier.result is not None and "requestState" in earlier.result:
-        params["requestState"] = earlier.result["requestState"]
+        # Neither an approval nor a half-made change may be abandoned, so the question is put again.
+        return stored_reply(active, earlier) if approval_id is not None or has_begun(earlier) else None
+    params = round_params(earlier) | {name: value for name, value in active.params.items() if name != "requestState"}
     active.params, active.call, active.resumed = params, earlier, True
     if approval_id is not None:
         active.approval = await active.runtime.ledger.read(lambda tx: approvals.get(tx, approval_id))

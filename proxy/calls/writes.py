@@ -1,11 +1,11 @@
 """Makes a write: read before, journal, send, read after, journal."""
 
-import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 import structlog
 
-from ...approvals.lifecycle import idle_time
+from ...approvals.lifecycle import idle_time, send_later
 from ...ledger import calls, locks, runs
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.advice import error_text
@@ -23,6 +23,7 @@ from .endings import UNKNOWN, record_ending
 from .locking import Locks
 from .readback import LANDED, ReadBack, read_back
 from .reads import advice_on
+from .rounds import has_begun, open_round
 
 log = structlog.get_logger()
 
@@ -42,7 +43,7 @@ async def make_write(
     await _journal_sending(active, held, fingerprints)
     try:
         answer = await _send(active, held)
-        await _conclude(active, plan, answer)
+        await _conclude(active, plan, answer, held)
     except Exception:
         log.exception("a write failed inside the proxy", call=call.id)
         call.status, call.result, call.note = "unknown", None, UNKNOWN
@@ -71,7 +72,7 @@ async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
             raise Stop.for_now(f"{ref} could not be read, so a change to it could not be checked.", detail=row.cause)
     evidence = active.call.evidence
     for key, refs in (("changes", plan.touches), ("watched", watched)):
-        if refs:
+        if refs and not has_begun(active.call):  # or its own first changes would pass for how the rows were
             evidence[key] = [Change(ref, reader.rows[ref], _NOT_READ_YET).to_json() for ref in refs]
     # What it takes to check the write again, should we never learn how it ended.
     cases = active.listed.tool.cases
@@ -81,8 +82,11 @@ async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
 
 async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequence[str]) -> None:
     runtime, call = active.runtime, active.call
+    unsent = replace(call, evidence=dict(call.evidence))
     call.status, call.lease, call.position = "sending", held.lease, held.revision + 1
     call.result = call.note = None
+    if active.resumed:
+        call.evidence["try"] = held.holder
 
     def begin(tx: Transaction) -> None:
         if not runs.mark_changed(
@@ -101,10 +105,20 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
 
     def take_back(tx: Transaction) -> None:
         runs.lock(tx, call.run_id)
-        if calls.status_and_lease(tx, call.id) == ("sending", held.lease):
+        held.release(tx)
+        stored = calls.get(tx, call.id)
+        if stored is None or (stored.status, stored.lease) != ("sending", held.lease):
+            return
+        if not active.resumed:
             Stop.for_now("stategate could not record this call.").mark(call)
             record_ending(tx, runtime.policy, call, active.workflow.name)
-        held.release(tx)
+        elif stored.evidence["try"] == held.holder:  # it waits for its next try, so that no approval is spent
+            if not has_begun(unsent):
+                unsent.evidence["changes"] = unsent.evidence["watched"] = []
+            calls.save(tx, unsent)
+            locks.release(tx, call.id, held.lease)
+            if active.approval is not None:  # its job may have found it `sending`, and ended
+                send_later(tx, active.approval)
 
     held.ours_to_release = False
     try:
@@ -128,18 +142,18 @@ async def _send(active: ActiveCall, held: Locks) -> Answer:
     return await runtime.sender.send(dispatch)
 
 
-async def _conclude(active: ActiveCall, plan: Plan, answer: Answer) -> None:
+async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks) -> None:
     call, classification = active.call, answer.classification
     call.result, call.error_class = answer.outcome.result, classification.error_class
     call.attempts += answer.attempts
     if answer.asks_for_input and not answer.earlier_doubt:
-        call.status, call.evidence["round"] = "input_required", secrets.token_urlsafe(16)
-        call.evidence["changes"] = call.evidence["watched"] = []
+        await _await_input(active, plan)
         return
     if answer.asks_for_input:
         call.status, call.result, call.note = "unknown", None, UNKNOWN
         return
-    surely_unsent = not classification.succeeded and classification.effect == "none" and not answer.earlier_doubt
+    doubt = answer.earlier_doubt or has_begun(call)
+    surely_unsent = not classification.succeeded and classification.effect == "none" and not doubt
     if surely_unsent or (call.effect == "read" and not classification.succeeded):
         call.evidence["changes"] = call.evidence["watched"] = []
         call.status = "error"
@@ -153,11 +167,27 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer) -> None:
         result=call.result if classification.succeeded else None,
         patient=classification.succeeded or classification.effect != "refused",
     )
-    call.status = write_status(classification, seen.rows, seen.check, earlier_doubt=answer.earlier_doubt)
+    call.status = write_status(classification, seen.rows, seen.check, earlier_doubt=doubt)
+    rests_on_rows = seen.check.contradicted if classification.succeeded else call.status == "ok"
+    if rests_on_rows and not await active.runtime.lease.is_held(held.lease):
+        # Our locks are gone, so what we saw may be another write's doing.
+        call.status, call.result, call.note = "unknown", None, UNKNOWN
+        return
     seen.keep_in(call, made=call.status in ("ok", "unconfirmed"))
     if seen.unnamed is not None:
         call.status, call.evidence["unnamed"] = "unconfirmed", seen.unnamed
     _explain(active, answer, seen)
+
+
+async def _await_input(active: ActiveCall, plan: Plan) -> None:
+    """A tool should ask before it changes anything, but only the rows can say that it did."""
+    call = active.call
+    seen = await read_back(active.runtime, call, plan, active.scope, result=None, patient=False)
+    open_round(call, changed_rows=call.effect != "read" and seen.rows == "changed")
+    if has_begun(call):
+        seen.keep_in(call, made=False)
+    else:
+        call.evidence["changes"] = call.evidence["watched"] = []
 
 
 def _explain(active: ActiveCall, answer: Answer, seen: ReadBack) -> None:

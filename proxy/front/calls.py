@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mcp_types import INVALID_PARAMS
 
 from ...postconditions.jsontext import JsonObject
-from ..messages import Caller, Notify, RpcError
+from ..messages import Caller, Notify, RpcError, ToolRequest
 from ..upstreams.protocol import MODERN
 from .parsing import RequestId
 
@@ -25,9 +25,15 @@ class Call:
     transport: str
     trace_headers: dict[str, str] | None = None
 
+    # Whether the client declared the tasks extension, which `capabilities` then leaves out.
+    takes_tasks: bool = False
+
     @property
     def modern(self) -> bool:
         return self.version == MODERN
+
+    def as_tool_request(self) -> ToolRequest:
+        return ToolRequest(self.caller, self.params, self.run, self.capabilities, self.notify)
 
     def text(self, key: str) -> str:
         """Raises RpcError."""

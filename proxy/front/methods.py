@@ -26,10 +26,14 @@ log = structlog.get_logger()
 DEFAULT_LOG_LEVEL = "info"
 _LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _STATE_ONLY_ROUNDS = 10
-_GUARDED_INSTRUCTIONS = (
-    "When you have finished the task, call claim_done: it checks the records and tells you what is still wrong. "
-    "If a call is held for a person's approval, do not send it again: call check_approval with its id."
-)
+_HOW_TO_USE = {
+    "claim_done": (
+        "When you have finished the task, call claim_done: it checks the records and tells you what is still wrong."
+    ),
+    "check_approval": (
+        "If a call is held for a person's approval, do not send it again: call check_approval with its id."
+    ),
+}
 
 _Handler = Callable[[Call], Awaitable[JsonObject]]
 
@@ -135,7 +139,8 @@ class Methods:
 
         told = {each.name: each.instructions for each in upstreams if each.instructions}
         parts = [text if len(upstreams) == 1 else f"From the server {name}:\n{text}" for name, text in told.items()]
-        parts += filter(None, [workflow.instructions, None if workflow.relays_all else _GUARDED_INSTRUCTIONS])
+        ours = " ".join(text for tool, text in _HOW_TO_USE.items() if tool in workflow.own_tools)
+        parts += filter(None, [workflow.instructions, None if workflow.relays_all else ours])
         return {"capabilities": capabilities, **({"instructions": "\n\n".join(parts)} if parts else {})}
 
 

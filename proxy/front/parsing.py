@@ -112,7 +112,8 @@ def content_fault(message: JsonObject, depth: int) -> str | None:
 def modern_capabilities(message: Message, headers: Mapping[str, str] | None) -> JsonObject:
     """Check a modern request's envelope, against its HTTP headers if it has any. Raises BadMessage."""
     body = {"method": message.method, "params": message.params}
-    route = classify_inbound_request(body, headers=headers, supported_modern_versions=(MODERN,))
+    name_param = "taskId" if message.method.startswith("tasks/") else None
+    route = classify_inbound_request(body, headers=headers, supported_modern_versions=(MODERN,), name_param=name_param)
     if isinstance(route, InboundLadderRejection):
         raise BadMessage(route.code, route.message, message.id, route.data)
     if not is_object(route.client_capabilities):
