@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from http import HTTPStatus
 
 import httpx
 import structlog
@@ -85,7 +86,7 @@ async def _exchange(post: Post) -> bytes:
     ):
         if not response.is_success:
             wait = retry_after_seconds(response.headers.get("Retry-After", ""), time.time())
-            gone = response.status_code == httpx.codes.GONE
+            gone = response.status_code == HTTPStatus.GONE
             raise Undelivered(f"answered HTTP {response.status_code}", retry_after=wait, final=gone)
         body = bytearray()
         if post.most_bytes:
