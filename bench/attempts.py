@@ -7,10 +7,11 @@ Lines are only ever added: a try that met a `system_error` stays, and the next t
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, TypeAlias, TypeVar, get_args
 
 import msgspec
 
+from ..approvals.plain_text import visible
 from ..policies.documents import Invalid, Problem, read_json_lines
 from ..postconditions.jsontext import Json, JsonObject, dump_bytes
 from ..postconditions.values import as_map, show, suggestion
@@ -18,6 +19,7 @@ from ..postconditions.verdicts import Finding
 
 FORMAT = 1
 BASELINE = "none"
+_Parsed = TypeVar("_Parsed")
 
 Outcome: TypeAlias = Literal["passed", "failed", "not_verified", "waiting", "system_error"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -118,26 +120,33 @@ def parse_attempt(value: Json) -> Attempt:
         raise ValueError(f"the verdict {show(verdict)} is not one of {', '.join(OUTCOMES)}{hint}")
     if type(fields["task"]) is int:
         fields["task"] = str(fields["task"])
+    return converted(fields, Attempt)
+
+
+def converted(value: Json, shape: type[_Parsed]) -> _Parsed:
+    """Raises ValueError, naming the field."""
     try:
-        return msgspec.convert(fields, Attempt, strict=False)
+        return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$.", "`")) from None
 
 
 def read_attempts(
-    path: str | Path,
-    *,
-    on_torn: Callable[[int], None] | None = None,
-    parse: Callable[[Json], Attempt | None] = parse_attempt,
+    path: str | Path, *, on_torn: Callable[[int], None] | None = None, parse: Callable[[Json], Attempt] = parse_attempt
 ) -> Iterator[Attempt]:
-    """One at a time. Raises Invalid, naming the line. `parse` gives None for a line that is no attempt.
+    """One at a time. Raises Invalid, naming the line.
 
     An interrupted run may leave half a line at the end: `on_torn` gets its number. Without it, that is an error too.
     """
+    return (attempt for _, attempt in read_lines(path, parse, on_torn))
+
+
+def read_lines(
+    path: str | Path, parse: Callable[[Json], _Parsed], on_torn: Callable[[int], None] | None = None
+) -> Iterator[tuple[int, _Parsed]]:
     for number, value in read_json_lines(path, on_torn=on_torn):
         try:
-            attempt = parse(value)
+            parsed = parse(value)
         except ValueError as error:
-            raise Invalid([Problem(str(path), number, 1, str(error))]) from None
-        if attempt is not None:
-            yield attempt
+            raise Invalid([Problem(str(path), number, 1, visible(str(error)))]) from None
+        yield number, parsed

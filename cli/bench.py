@@ -8,7 +8,12 @@ from .shared import CommandError
 
 # Each names a module here, `bench_NAME`, with `add_arguments(parser)` and `run(arguments) -> int`.
 # All are imported to build the parser, so each leaves slow imports to its `run`.
-ACTIONS: dict[str, str] = {}
+ACTIONS = {
+    "report": "pass rates, costs and failures for each model and arm",
+    "select": "pick the tasks that are worth training on",
+    "groups": "export attempts with 0/1 rewards, in groups for GRPO",
+    "parity": "list where two tool-call parsers differ",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, cast
 
+import msgspec
+
 from ..postconditions.jsontext import Json, loads
 from .yaml_text import Mistake, Spot, parse_yaml
 
@@ -116,9 +118,21 @@ def read_json_lines(path: str | Path, *, on_torn: Callable[[int], None] | None =
                 if text := _decoded(path, line, number).lstrip("\ufeff").rstrip():
                     yield number, _parsed(path, text, number)
             except Invalid:
-                if on_torn is None or line.endswith("\n") or not line.startswith("{"):
+                if on_torn is None or not _is_torn(line):
                     raise
                 on_torn(number)
+
+
+def _is_torn(line: str) -> bool:
+    """The start of an object, with nothing wrong but that it stops."""
+    if line.endswith("\n") or not line.lstrip("\ufeff").startswith("{"):
+        return False
+    start = line.lstrip("\ufeff").rstrip("+-.eE")  # half a number would read as a wrong one
+    try:
+        msgspec.json.decode(start.encode(errors="replace"), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
 
 
 def _parsed(path: str | Path, text: str, line: int) -> Json:

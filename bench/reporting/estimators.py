@@ -1,0 +1,67 @@
+"""Pass rates over tasks, paired differences and Pareto frontiers. Rates are exact until they are returned."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from math import comb, sqrt
+from statistics import mean, stdev
+from typing import NamedTuple
+
+from ..distributions import student_bound
+
+_CONFIDENCE = 0.95
+_EVERY_K_UP_TO = 100
+
+
+class Score(NamedTuple):
+    """One task: `c` passes in `n` scored attempts."""
+
+    n: int
+    c: int
+
+
+def pass_at(score: Score, k: int) -> Fraction:
+    return 1 - Fraction(comb(score.n - score.c, k), comb(score.n, k))
+
+
+def pass_hat(score: Score, k: int) -> Fraction:
+    return Fraction(comb(score.c, k), comb(score.n, k))
+
+
+def pass_hat_plugin(score: Score, k: int) -> Fraction:
+    return Fraction(score.c, score.n) ** k
+
+
+def curve(estimator: Callable[[Score, int], Fraction], scores: Iterable[Score]) -> dict[str, float]:
+    """The mean over tasks. It stops at the smallest n, so that every k speaks of the same tasks."""
+    tasks = Counter(scores)
+    if not tasks:
+        return {}
+    last = min(score.n for score in tasks)
+    return {
+        str(k): float(sum(estimator(score, k) * alike for score, alike in tasks.items()) / tasks.total())
+        for k in (*range(1, min(last, _EVERY_K_UP_TO + 1)), last)
+    }
+
+
+def paired_interval(differences: Sequence[Fraction]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean of differences of shares, one a task. One task gives none."""
+    tasks = len(differences)
+    if tasks < 2:
+        return None
+    centre, spread = float(mean(differences)), float(stdev(differences))
+    if spread == 0:
+        # Student's would claim certainty. Up to this share of tasks may differ, in any way, and yet none be drawn.
+        unseen = 1 - ((1 - _CONFIDENCE) / 2) ** (1 / tasks)
+        return centre - unseen * (1 + centre), centre + unseen * (1 - centre)
+    margin = student_bound(_CONFIDENCE, tasks - 1) * spread / sqrt(tasks)
+    return max(centre - margin, -1.0), min(centre + margin, 1.0)
+
+
+def on_frontier(points: Sequence[tuple[float, float] | None]) -> list[bool | None]:
+    """For each (cost, quality), whether no other is as cheap and as good, and better in one of the two."""
+    known = [point for point in points if point]
+    return [
+        None if point is None else not any(o != point and o[0] <= point[0] and o[1] >= point[1] for o in known)
+        for point in points
+    ]

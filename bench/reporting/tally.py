@@ -1,0 +1,110 @@
+"""Counts attempts as they stream by. Nothing of a transcript is kept."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+
+from msgspec.structs import asdict
+
+from ...approvals.plain_text import cut
+from ..attempts import Attempt, Counts, Outcome
+from ..prices import Prices, cost_of, tokens_by_model
+from .estimators import Score
+from .signatures import Signature, looked_clean, signature
+
+MEASURES = (*Counts.__struct_fields__, "false_done", "seconds")
+_MOST_DESCRIPTIONS = 5
+
+
+@dataclass(slots=True)
+class TaskTally:
+    """One task's scored attempts. `totals` is over the `known` attempts that state a measure."""
+
+    n: int = 0
+    c: int = 0
+    totals: dict[str, float] = field(default_factory=dict[str, float])
+    known: Counter[str] = field(default_factory=Counter[str])
+    identities: set[int] = field(default_factory=set[int])
+
+    @property
+    def share(self) -> Fraction:
+        return Fraction(self.c, self.n)
+
+    def mean(self, measure: str) -> float | None:
+        return self.totals[measure] / self.known[measure] if self.known[measure] else None
+
+
+class ArmTally:
+    """One model in one arm."""
+
+    def __init__(self) -> None:
+        self.tasks: defaultdict[str, TaskTally] = defaultdict(TaskTally)
+        self.verdicts: Counter[Outcome] = Counter()
+        self.findings: Counter[str] = Counter()
+        self.signatures: Counter[Signature] = Counter()
+        self.clean: Counter[bool | None] = Counter()
+        self.spend = Decimal()
+        self.uncosted = 0
+        self.uncosted_errors = 0
+        self.unpriced_models: set[str] = set()
+        self.repeated = 0
+        self.agents: list[str] = []
+        self.approvers: list[str] = []
+
+    @property
+    def scored(self) -> dict[str, TaskTally]:
+        return {name: task for name, task in self.tasks.items() if task.n}
+
+    @property
+    def scores(self) -> list[Score]:
+        return [Score(task.n, task.c) for task in self.scored.values()]
+
+    def add(self, attempt: Attempt, prices: Prices) -> None:
+        task = self.tasks[attempt.task]
+        self.verdicts[attempt.verdict] += 1
+        self._add_cost(attempt, prices)
+        _note(self.agents, attempt.agent)
+        _note(self.approvers, attempt.approver)
+        if attempt.verdict == "system_error":
+            return
+        task.n += 1
+        task.c += attempt.verdict == "passed"
+        if attempt.attempt is not None:
+            identity = hash((attempt.attempt, attempt.seed or 0))
+            self.repeated += identity in task.identities
+            task.identities.add(identity)
+        false_done = attempt.claimed_done and attempt.verdict == "failed"
+        for measure, value in (asdict(attempt.counts) | {"false_done": false_done, "seconds": attempt.seconds}).items():
+            if value is not None:
+                task.totals[measure] = task.totals.get(measure, 0) + value
+                task.known[measure] += 1
+        if attempt.verdict == "failed":
+            self.findings.update({finding.kind for finding in attempt.findings})
+            self.signatures[signature(attempt)] += 1
+            self.clean[looked_clean(attempt)] += 1
+
+    def _add_cost(self, attempt: Attempt, prices: Prices) -> None:
+        if (cost := cost_of(attempt, prices)) is not None:
+            self.spend += cost
+            return
+        unpriced = {model for model, _ in tokens_by_model(attempt) if model not in prices}
+        self.unpriced_models |= unpriced
+        if attempt.verdict == "system_error" and not unpriced:
+            self.uncosted_errors += 1  # an outage seldom sends a bill, and should not blank the run's cost
+        else:
+            self.uncosted += 1
+
+
+def _note(descriptions: list[str], description: str | None) -> None:
+    if description and len(descriptions) < _MOST_DESCRIPTIONS and (text := cut(description, 500)) not in descriptions:
+        descriptions.append(text)
+
+
+class Tally:
+    def __init__(self, prices: Prices) -> None:
+        self.arms: defaultdict[tuple[str, str], ArmTally] = defaultdict(ArmTally)
+        self.prices = prices
+
+    def add(self, attempt: Attempt) -> None:
+        self.arms[attempt.model, attempt.arm].add(attempt, self.prices)
