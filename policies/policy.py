@@ -130,6 +130,10 @@ class Workflow:
     max_failed_claims: int = 3
     idle: float = 600
     hold_wait: float = 0
+    # No config can change these: the benchmark does, to measure what each guard is worth.
+    own_tools: tuple[str, ...] = OWN_TOOLS
+    checks_arguments: bool = True
+    gives_advice: bool = True
 
     def tool(self, name: str) -> Tool | None:
         if self.relays_all and name not in OWN_TOOLS:

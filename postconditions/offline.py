@@ -166,7 +166,12 @@ def shapes_of(records: Mapping[str, JsonObject] | None) -> dict[str, RecordShape
 
 
 def check_states(
-    assertions: Json, states: States, declared: Language, context: JsonObject | None = None, now: datetime | None = None
+    assertions: Json,
+    states: States,
+    declared: Language,
+    context: JsonObject | None = None,
+    now: datetime | None = None,
+    **variables: Json,
 ) -> Verdict:
     start: Place = ("assertions",) if as_list(assertions) is not None else ("assertions", "expect")
     file = _parsed(assertions)
@@ -180,7 +185,7 @@ def check_states(
             problems += [((*start, at, *place), message) for place, message in error.problems]
     if problems:
         raise MalformedInput(problems)
-    variables = {"context": context or {}, "now": now or datetime.now(UTC)}
+    variables |= {"context": context or {}, "now": now or datetime.now(UTC)}
     return judge_states(compiled, states, language, variables, exact=file.exact, ignore=file.ignore)
 
 

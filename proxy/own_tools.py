@@ -45,5 +45,5 @@ def _claim_done(workflow: Workflow) -> JsonObject:
 def own_tools(workflow: Workflow) -> list[JsonObject]:
     """`tools: all` adds only what its rules and postconditions call for."""
     if not workflow.relays_all:
-        return [CHECK_APPROVAL, _claim_done(workflow)]
+        return [each for each in (CHECK_APPROVAL, _claim_done(workflow)) if each["name"] in workflow.own_tools]
     return [*([CHECK_APPROVAL] * workflow.can_hold), *([_claim_done(workflow)] * bool(workflow.postconditions))]

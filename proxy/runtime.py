@@ -43,12 +43,17 @@ class Runtime:
 
 
 @asynccontextmanager
-async def open_runtime(policy: Policy) -> AsyncGenerator[Runtime]:
-    """Upstreams connect when first needed, or when started. Raises LedgerUnavailable."""
+async def open_runtime(
+    policy: Policy, upstreams: Upstreams | None = None, sender: Sender | None = None
+) -> AsyncGenerator[Runtime]:
+    """Upstreams connect when first needed, or when started. Raises LedgerUnavailable.
+
+    The benchmark brings `upstreams` that it has set up, and a `sender` that injects faults.
+    """
     ledger = await Ledger.open(policy.database)
     ledger.on_events = metrics.count_events
-    upstreams = Upstreams(policy.upstreams, policy.limits)
-    catalog, sender = Catalog(policy, upstreams), Sender(policy)
+    upstreams = upstreams or Upstreams(policy.upstreams, policy.limits)
+    catalog, sender = Catalog(policy, upstreams), sender or Sender(policy)
     runtime = Runtime(
         policy=policy,
         upstreams=upstreams,

@@ -69,16 +69,15 @@ class Sender:
         if dispatch.still_ours is not None and not await dispatch.still_ours():
             return _unsent("stategate lost its lock before the call could leave")
         with Outgoing(dispatch.upstream, "tools/call", dispatch.params) as attempt:
-            attempt.outcome = outcome = await dispatch.upstream.request(
-                "tools/call",
-                attempt.params,
-                timeout=timeout,
-                notify=dispatch.notify,
-                capabilities=dispatch.capabilities,
-            )
+            attempt.outcome = outcome = await self._request(dispatch, attempt.params, timeout)
             answer = _classified(dispatch, outcome)
             attempt.span.set_attribute(names.CLASS, answer.classification.error_class)
         return answer
+
+    async def _request(self, dispatch: Dispatch, params: JsonObject, timeout: float | None) -> Outcome:
+        return await dispatch.upstream.request(
+            "tools/call", params, timeout=timeout, notify=dispatch.notify, capabilities=dispatch.capabilities
+        )
 
     async def send(self, dispatch: Dispatch) -> Answer:
         name, tool, started = dispatch.upstream.name, dispatch.tool, time.monotonic()

@@ -70,29 +70,35 @@ async def listening(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> A
         async with open_runtime(policy) as runtime, serving(runtime):
             access = Access(policy)
             mcp = McpEndpoint(Gate(runtime, access), loopback=loopback)
-            config = uvicorn.Config(
-                _route(mcp, create_api(runtime, access)),
-                interface="asgi3",
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                proxy_headers=False,
-                # Longer than clients and load balancers keep an idle connection, so that they close it first.
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=int(DRAIN_SECONDS),
-            )
-            server = _Server(config)
-            address, port = listener.getsockname()[:2]
-            running = asyncio.create_task(server.serve([listener]))
-            try:
-                url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+            async with answering(listener, _route(mcp, create_api(runtime, access)), mcp) as url:
                 yield Listening(url, None if policy.auth else access.issue(LOCAL_OPERATOR))
-            finally:
-                server.should_exit = True
-                mcp.end_streams()
-                await running
+
+
+@asynccontextmanager
+async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint) -> AsyncGenerator[str]:
+    """Serves the app, of which `mcp` is a part, until the block ends. Gives its URL."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        # Longer than clients and load balancers keep an idle connection, so that they close it first.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(DRAIN_SECONDS),
+    )
+    server = _Server(config)
+    address, port = listener.getsockname()[:2]
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    finally:
+        server.should_exit = True
+        mcp.end_streams()
+        await running
 
 
 async def serve_on_stdio(policy: Policy, workflow: str, run: str | None) -> None:

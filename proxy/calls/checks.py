@@ -22,6 +22,8 @@ async def load_history(active: ActiveCall) -> None:
 
 
 def _check_schema(active: ActiveCall, pinned: JsonObject, *, closed: bool) -> None:
+    if not active.workflow.checks_arguments:
+        return
     try:
         active.call.arguments = active.listed.checker.check(active.call.arguments, pinned, closed=closed)
     except BadArguments as error:

@@ -17,6 +17,8 @@ def advice_on(active: ActiveCall, answer: Answer, *, is_write: bool, nothing_cha
     """The upstream's words if it gave no result to carry them, then what the agent should do."""
     if answer.classification.error_class == "ok":
         return []
+    if not active.workflow.gives_advice:
+        return [error_text(answer.outcome)] if answer.outcome.result is None else []
     failed = not answer.classification.succeeded
     text = advice(
         answer.classification,

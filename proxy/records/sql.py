@@ -50,9 +50,9 @@ def _restrict(connection: Connection, seconds: float) -> None:
             pass
 
 
-def _cell(value: Any) -> Json:
+def cell(value: Any) -> Json:
     if isinstance(value, list):
-        return [_cell(item) for item in cast(list[Any], value)]
+        return [cell(item) for item in cast(list[Any], value)]
     if isinstance(value, date | time_of_day):
         return value.isoformat()
     if isinstance(value, bytes | memoryview):
@@ -95,4 +95,4 @@ def _query(engine: Engine, source: SqlSource, key: Json) -> list[JsonObject]:
     with engine.connect() as connection:  # never committed
         _restrict(connection, source.timeout)
         rows = connection.execute(text(source.sql), as_map(key) or {"key": key}).mappings().fetchmany(MOST_ROWS + 1)
-        return [{str(column): _cell(value) for column, value in row.items()} for row in rows]
+        return [{str(column): cell(value) for column, value in row.items()} for row in rows]

@@ -45,6 +45,14 @@ def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
     raise FileNotFoundError(0, f"the command {Path(name).name!r} was not found")
 
 
+def command_and_environment(settings: UpstreamSettings) -> tuple[list[str], dict[str, str]]:
+    """Raises OSError."""
+    environment = get_default_environment() | {key: value.get_secret_value() for key, value in settings.env.items()}
+    command = list(settings.command or ())
+    command[0] = _program(command[0], settings.cwd, environment)
+    return command, environment
+
+
 class StdioLink(Link, asyncio.SubprocessProtocol):
     def __init__(self, name: str, tasks: Tasks, on_notification: Notify, limit: int, redactor: Redactor) -> None:
         super().__init__(name, tasks, on_notification)
@@ -65,9 +73,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
 
     async def spawn(self, settings: UpstreamSettings) -> None:
         """Raises OSError."""
-        environment = get_default_environment() | {key: value.get_secret_value() for key, value in settings.env.items()}
-        command = list(settings.command or ())
-        command[0] = _program(command[0], settings.cwd, environment)
+        command, environment = command_and_environment(settings)
         start = asyncio.get_running_loop().subprocess_exec
         if sys.platform == "win32":
             self._process, _ = await start(lambda: self, *command, env=environment, cwd=settings.cwd)

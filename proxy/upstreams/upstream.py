@@ -48,6 +48,7 @@ class Upstream:
         self.instructions: str | None = None
         # Why the last attempt to connect failed.
         self.problem: str | None = None
+        self.times_connected = 0
         self._limits = limits
         self._on_change = on_change
         self._redactor = Redactor(settings)
@@ -162,6 +163,7 @@ class Upstream:
             self._end_attempt()
             return
         self._link, self.problem = link, None
+        self.times_connected += 1
         self._feed = feed = ChangeFeed(link, self.capabilities, self._notified)
         followers = Tasks()
         try:
