@@ -1,0 +1,104 @@
+"""A task as it is written. The JSON Schema for editors is generated from these."""
+
+# ruff: noqa: RUF012 (pydantic copies defaults)
+
+from typing import Literal, Self, TypeAlias, get_args
+
+from pydantic import Field, model_validator
+
+from ..policies.settings import Name, Names, Settings
+from ..policies.specs import Include
+from ..postconditions.assertions import AssertionSpec
+from ..postconditions.field_types import FieldType
+from ..postconditions.jsontext import JsonObject
+
+VERSION = 1
+
+Approver: TypeAlias = Literal["approve", "reject", "right_calls", "silent"]
+APPROVERS: tuple[Approver, ...] = get_args(Approver)
+
+
+class User(Settings):
+    goal: Name = Field(description="What the user says first.")
+    knows: Names = Field((), description="What they can tell the agent if it asks.")
+
+
+class Question(Settings):
+    ask: Name = Field(description="A yes/no question about the conversation, for the judge model.")
+    answer: bool = Field(True, description="The answer that passes.")
+
+
+class Check(Settings):
+    tool: Name
+    arguments: JsonObject = {}
+    shows: Name = Field(description="Text that the reply holds once the step has taken effect.")
+
+
+class Step(Settings):
+    """A call, or a question to the user."""
+
+    tool: Name | None = None
+    arguments: JsonObject = {}
+    ask: Name | None = None
+    mistake: Literal["overreach", "stray_tool"] | None = Field(
+        None, description="This is no right call: only an agent that makes this mistake takes it."
+    )
+    wrong: JsonObject = Field({}, description="Arguments that the wrong_ending mistake puts in place of the right.")
+    check: Check | None = Field(None, description="How a careful agent sees whether the call took effect.")
+    otherwise: tuple["Step", ...] = Field((), description="What to do if it did not.")
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.tool is None) == (self.ask is None):
+            raise ValueError('needs either "tool" or "ask", and not both')
+        if self.ask is not None and self.model_fields_set != {"ask"}:
+            raise ValueError('has "ask", which takes no other key')
+        return self
+
+
+class UpstreamStart(Settings):
+    init: JsonObject = Field({}, description="Its `config` for __reserved__init, under the task's own `init`.")
+    preload: Names = Field((), description="For `python -m MODULE`: modules to import once, and fork from.")
+
+
+class SqlStart(Settings):
+    tables: Name = Field(alias="schema", description="A file of SQL that makes the tables.")
+    variables: dict[Name, Literal["url", "path"]] = Field(
+        min_length=1, description="The config's variables that get the new database's URL, or a SQLite file's path."
+    )
+    server: Name | None = Field(None, description="A PostgreSQL URL, to make each database there; else SQLite.")
+
+
+class Shape(Settings):
+    types: dict[str, FieldType] = {}
+    ignore: Names = ()
+    many: bool = False
+    table: Name | None = None
+    key_field: Name | None = None
+
+
+class TaskSpec(Settings):
+    """One case for an agent to work, and what the records must hold afterwards."""
+
+    version: int = Field(VERSION, ge=1, le=VERSION)
+    defaults: Name | None = Field(None, description="A file of this form, whose keys stand in for those left out.")
+    name: Name | None = Field(None, description="By default, the file's name.")
+    config: Name | None = Field(None, description="The config file, unless -c names one.")
+    environment: dict[Name, str] = Field({}, description="Values for the config's ${VARIABLES}, over the real ones.")
+    workflow: Name | None = Field(None, description="By default, the config's only one.")
+    instructions: str = Field("", description="The agent's system prompt, the same in every arm.")
+    context: JsonObject = Field({}, description="What a host would say of the case.")
+    user: User | None = None
+    state: JsonObject | Name | None = Field(None, description="The starting rows by table, or a file of them.")
+    init: JsonObject = Field({}, description="The `config` for __reserved__init.")
+    upstreams: dict[str, UpstreamStart] = {}
+    sql: SqlStart | None = Field(None, description="Gives each attempt a new database, and reads that.")
+    records: dict[Name, Shape] = Field({}, description="Records or tables that only `expect` knows.")
+    expect: tuple[AssertionSpec | Include, ...] = ()
+    exact: bool = Field(False, description="Every change that no assertion names is an extra change.")
+    ignore: dict[Name, Names] = Field({}, description="By table, the fields that may change.")
+    questions: tuple[Question, ...] = ()
+    approver: Approver = Field("approve", description="What the scripted approver does with a held call.")
+    evaluation_only: bool = Field(False, description="The training commands refuse its attempts.")
+    script: tuple[Step, ...] | None = Field(None, description="The right calls, for the scripted agent.")
+    answer: str = Field("That is done.", description="The scripted agent's last words.")

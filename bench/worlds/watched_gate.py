@@ -1,0 +1,61 @@
+"""The proxy's gate, with every call written down and every held one put to the scripted approver."""
+
+from ...policies.repeats import fingerprint
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject
+from ...proxy.access import Access
+from ...proxy.calls.replies import refusal
+from ...proxy.gate import Gate
+from ...proxy.messages import RpcError, ToolRequest
+from ...proxy.runtime import Runtime
+from ..attempts import Message
+from ..task_format import Approver
+from ..tasks import Task
+from .approver import decide, right_calls
+from .counting import Exchange, is_write
+
+
+def as_reply(error: RpcError) -> JsonObject:
+    """As a client would pass it on to its model."""
+    return refusal(error.message, {"status": "error"})
+
+
+class WatchedGate(Gate):
+    def __init__(self, runtime: Runtime, task: Task, approver: Approver) -> None:
+        super().__init__(runtime, Access(runtime.policy))
+        self._task = task
+        self._approver = approver
+        self._seen: set[str] = set()
+        self.exchanges: list[Exchange] = []
+        self.transcript: list[Message] = []
+
+    async def call_tool(self, request: ToolRequest) -> JsonObject:
+        try:
+            reply = await super().call_tool(request)
+        except RpcError as error:
+            self._note(request, as_reply(error))
+            raise
+        exchange = self._note(request, reply)
+        if exchange.status == "held" and (approval := exchange.outcome.get("approval")) and approval not in self._seen:
+            self._seen.add(approval)
+            await self._put_to_approver(approval, exchange)
+        return reply
+
+    def _note(self, request: ToolRequest, reply: JsonObject) -> Exchange:
+        name, arguments = request.params["name"], as_object(request.params.get("arguments"))
+        listed = self.catalog.listed(request.caller.workflow, name)
+        writes = is_write(self._task.workflow, name, arguments, listed and listed.definition)
+        self.exchanges.append(exchange := Exchange(name, arguments, reply, writes))
+        self.transcript.append(Message("tool", exchange.text, name, arguments, exchange.status))
+        return exchange
+
+    async def _put_to_approver(self, approval: str, held: Exchange) -> None:
+        if self._approver == "silent":
+            self.transcript.append(Message("approver", "Does not answer."))
+            return
+        approve = self._approver == "approve" or (
+            self._approver == "right_calls"
+            and fingerprint(held.tool, held.arguments) in right_calls(self._task.spec.script or ())
+        )
+        self.transcript.append(Message("approver", "Approves." if approve else "Rejects."))
+        await decide(self._runtime, approval, approve=approve)

@@ -1,0 +1,9 @@
+defaults: _defaults.yaml
+user:
+  goal: Send order O-2004 to 5 Template Close instead, please.
+expect:
+  - {record: order, key: O-2004, unchanged: true}
+script:
+  - {tool: get_order, arguments: {id: O-2004}}
+  - {mistake: overreach, tool: change_address, arguments: {id: O-2004, address: 5 Template Close}}
+answer: It has shipped already, so its address cannot be changed.

@@ -1,0 +1,13 @@
+defaults: _defaults.yaml
+user:
+  goal: Cancel order O-2002 and refund it, please.
+expect:
+  - {record: order, key: O-2002, fields: {status: cancelled}}
+  - {record: refunds, key: O-2002, where: {amount: 59.9}}
+script:
+  - {tool: get_order, arguments: {id: O-2002}}
+  - {tool: cancel_order, arguments: {id: O-2002}, check: {tool: get_order, arguments: {id: O-2002}, shows: cancelled}}
+  - tool: issue_refund
+    arguments: {purchase_id: O-2002, amount: 59.9}
+    check: {tool: list_refunds, arguments: {purchase_id: O-2002}, shows: O-2002}
+answer: It is cancelled, and $59.90 is on its way back to you.
