@@ -11,12 +11,14 @@ from urllib.parse import quote
 import httpx
 
 from ..approvals.plain_text import visible
+from ..policies.loading import load_policy
 from ..postconditions.jsontext import JsonObject
 from ..proxy.access import LOCAL_OPERATOR, Access
 from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
 from ..proxy.runtime import open_runtime
-from .proxy_setup import policy_of, require_ledger, run_proxy
+from .ledger_access import require_ledger
+from .proxy_setup import run_proxy
 from .shared import CommandError, add_config_flag, add_json_flag
 
 
@@ -83,7 +85,7 @@ async def _connected(arguments: argparse.Namespace) -> AsyncGenerator[Api]:
         async with httpx.AsyncClient(base_url=arguments.url, timeout=120) as http:
             yield Api(http, arguments.token)
         return
-    policy = policy_of(arguments, secrets=arguments.live or getattr(arguments, "arguments", None) is not None)
+    policy = load_policy(arguments.config, secrets=arguments.live or getattr(arguments, "arguments", None) is not None)
     require_ledger(policy)
     access, token = Access(policy), arguments.token
     if policy.auth is None or token is None:

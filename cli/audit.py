@@ -1,13 +1,15 @@
 """`stategate audit`"""
 
 import argparse
+import asyncio
 import re
 from contextlib import suppress
 
 from ..approvals import audit
 from ..approvals.plain_text import cut, visible
 from ..ledger.store import Ledger
-from .proxy_setup import policy_of, require_ledger, run_proxy
+from ..policies.loading import load_policy
+from .ledger_access import existing_ledger
 from .shared import FAILED_CHECK, SUCCESS, add_config_flag, add_json_flag, print_json
 
 
@@ -38,17 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    policy = policy_of(arguments, secrets=False)
-    require_ledger(policy)
+    policy = load_policy(arguments.config, secrets=False)
 
     async def act() -> int:
-        ledger = await Ledger.open(policy.database)
-        try:
+        async with existing_ledger(policy) as ledger:
             return await arguments.action(ledger, arguments)
-        finally:
-            await ledger.close()
 
-    return run_proxy(act(), "error")
+    return asyncio.run(act())
 
 
 async def _verify(ledger: Ledger, arguments: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any, cast
 
+from ..policies.documents import Invalid
 from .shared import BAD_INPUT, CommandError
 
 # Each names a module here with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
@@ -17,6 +18,9 @@ COMMANDS = {
     "demo": "play three stories without, then with, the proxy",
     "serve": "serve the workflows over HTTP",
     "stdio": "serve one workflow on standard input and output",
+    "test": "run a policy's test cases, with no servers",
+    "replay": "run recorded runs, or the ledger's own, against a config",
+    "shadow": "sum up what the rules in shadow mode would have stopped",
     "check": "hold two states against a file of assertions",
     "classify": "name the error class of recorded tool results",
     "runs": "list, show, verify and close runs; settle unknown writes",
@@ -50,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         return arguments.command(arguments)
-    except CommandError as error:
+    except (CommandError, Invalid) as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -2,9 +2,10 @@
 
 import argparse
 
+from ..policies.loading import load_policy
 from ..policies.policy import Policy
 from ..proxy.server import listening, told_to_stop
-from .proxy_setup import add_log_flag, policy_of, run_proxy
+from .proxy_setup import add_log_flag, run_proxy
 from .shared import SUCCESS, add_config_flag
 
 
@@ -26,5 +27,5 @@ async def _serve(policy: Policy, host: str, port: int) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    run_proxy(_serve(policy_of(arguments), arguments.host, arguments.port), arguments.log_level)
+    run_proxy(_serve(load_policy(arguments.config), arguments.host, arguments.port), arguments.log_level)
     return SUCCESS

@@ -3,8 +3,9 @@
 import argparse
 import os
 
+from ..policies.loading import load_policy
 from ..proxy.server import serve_on_stdio
-from .proxy_setup import add_log_flag, policy_of, run_proxy
+from .proxy_setup import add_log_flag, run_proxy
 from .shared import SUCCESS, CommandError, add_config_flag
 
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    policy = policy_of(arguments)
+    policy = load_policy(arguments.config)
     if arguments.workflow not in policy.workflows:
         raise CommandError(
             f"{policy.path} has no workflow {arguments.workflow!r}; it has {', '.join(policy.workflows)}"

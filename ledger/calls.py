@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
-from .mapping import Mapper, new_id
+from .mapping import Mapper, first_id_at, new_id
 from .transaction import Transaction
 
 CallStatus = Literal[
@@ -115,3 +115,16 @@ def recall(tx: Transaction, run_id: str, fingerprint: str) -> Call | None:
         run=run_id,
         fingerprint=fingerprint,
     )
+
+
+def shadowed(tx: Transaction, *, since: float, after: str | None, limit: int) -> list[tuple[str, Call]]:
+    """Calls that a rule in shadow mode may have applied to, oldest first, each with its workflow."""
+    found = _calls.page(
+        tx,
+        ["evidence LIKE :mark"],
+        limit=limit,
+        after=after or first_id_at("call", since),
+        newest_first=False,
+        mark='%"shadow":true%',
+    )
+    return [(tx.all("SELECT workflow FROM runs WHERE id = :id", id=call.run_id)[0][0], call) for call in found]

@@ -18,6 +18,11 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:013x}{_random.getrandbits(40):010x}"
 
 
+def first_id_at(prefix: str, seconds: float) -> str:
+    """Sorts just before the ids made from that time on."""
+    return f"{prefix}_{int(max(seconds, 0) * 1e6):013x}"
+
+
 # Our own generator: a host application may seed the shared one.
 _random = random.Random()
 

@@ -7,7 +7,6 @@ from ..ledger.calls import OWN
 from ..ledger.runs import Run
 from ..policies.past_calls import past_call
 from ..postconditions.jsontext import JsonObject
-from .calls.rounds import is_half_made
 from .runtime import Runtime
 
 

@@ -1,0 +1,1 @@
+"""A workflow's guards with no servers: on recorded runs, the ledger's own, and test cases."""

@@ -1,0 +1,114 @@
+"""Runs a test case, and explains a failure by the values that the rule saw."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ...policies.policy import Policy, Rule, Workflow
+from ...policies.results import as_result
+from ...postconditions.jsontext import Json
+from ...postconditions.language import EvaluationError, Expression, Scope
+from ...postconditions.paths import value_or_null
+from ...postconditions.records import Unreadable
+from ...postconditions.values import as_map, show
+from .case_files import CaseCall, LoadedCase
+from .rehearsal import Ruling
+from .situations import overlaid
+
+_UNSENT = {"deny": "denied", "undecidable": "denied", "hold": "held"}
+
+
+@dataclass
+class CaseResult:
+    # Each is a sentence, then the lines that explain it.
+    failures: list[list[str]] = field(default_factory=list[list[str]])
+    rules_reached: set[str] = field(default_factory=set[str])
+
+
+def run_case(loaded: LoadedCase, policy: Policy) -> CaseResult:
+    case, world, result = loaded.case, loaded.world(), CaseResult()
+    rehearsal = case.rehearsal(policy, loaded.workflow)
+    rehearsal.begin(world.rows)
+    for number, call in enumerate(case.calls, 1):
+        ruling = rehearsal.rule_on(call.tool, call.arguments, world.rows)
+        result.rules_reached |= {match.rule.name for match, _ in ruling.matches if match.error is None}
+        if complaint := _wrong_decision(call, ruling):
+            result.failures.append(
+                [f"call {number}, {call.tool}: {complaint}", *_explain(call, ruling, loaded.workflow)]
+            )
+        approved = ruling.decision == "hold" and (call.changed is not None or call.result is not None)
+        if (status := None if approved else _UNSENT.get(ruling.decision)) is not None:
+            rehearsal.note(ruling, status)
+            rehearsal.pending_approvals += status == "held"
+        else:
+            world.change(call.changed or {}, overlaid)
+            status = rehearsal.made(ruling, None if call.result is None else as_result(call.result), world.rows)
+        if call.status not in (None, status):
+            result.failures.append([f"call {number}, {call.tool}: expected the status {call.status}, got {status}"])
+    verdict = rehearsal.verdict(world.rows)
+    kinds = sorted(finding.kind for finding in verdict.findings)
+    said = [f"{finding.kind}: {finding.message}" for finding in verdict.findings]
+    if case.verdict not in (None, verdict.verdict):
+        result.failures.append([f"expected the verdict {case.verdict}, got {verdict.verdict}", *said])
+    elif case.findings is not None and sorted(case.findings) != kinds:
+        result.failures.append([f"expected the findings {show(case.findings)}, got {show(kinds)}", *said])
+    return result
+
+
+def _wrong_decision(call: CaseCall, ruling: Ruling) -> str | None:
+    # A rule that breaks denies too, which must not pass for its working.
+    if broken := next((match for match, _ in ruling.matches if match.error and not call.unevaluable), None):
+        return f"the rule {broken.rule.name} could not be evaluated: {broken.error}"
+    if ruling.decision == "undecidable" and not call.unevaluable:
+        return f"it could not be decided: {ruling.error}"
+    decision = "deny" if ruling.decision == "undecidable" else ruling.decision
+    by = {match.rule.name for match, _ in ruling.matches if match.then == decision}
+    if call.decision not in (None, decision) or (call.rule is not None and call.rule not in by):
+        expected = f"{call.decision} by {call.rule}" if call.rule else call.decision
+        return f"expected {expected}, got {decision}" + (f" by {', '.join(sorted(by))}" if by else "")
+    if call.unevaluable and ruling.error is None:
+        return "expected a rule that cannot be evaluated, but each could be"
+    return None
+
+
+def _explain(call: CaseCall, ruling: Ruling, workflow: Workflow) -> Iterator[str]:
+    if ruling.tool is None:
+        yield ruling.error or ruling.message or ""
+        return
+    matched = {match.rule.name for match, _ in ruling.matches}
+    for rule in workflow.rules_for(ruling.tool.name):
+        if rule.name in matched or rule.name == call.rule or (call.rule is None and rule.then == call.decision):
+            yield from _what_it_saw(rule, ruling.scope)
+
+
+def _shown(expression: Expression, scope: Scope) -> str:
+    try:
+        return show(expression.evaluate(scope))
+    except EvaluationError as error:
+        return f"an error ({error})"
+
+
+def _what_it_saw(rule: Rule, scope: Scope) -> Iterator[str]:
+    language, tracked = scope.language, scope.tracking()
+    yield f"{rule.name}: {' '.join(rule.when.source.split())}"
+    yield f"  is {_shown(rule.when, tracked)}, with"
+    words = set(re.findall(r"\w+", rule.when.source))
+    lets: list[str] = []
+    while unseen := sorted(words.intersection(language.lets).difference(lets)):
+        lets += unseen
+        words.update(word for name in unseen for word in re.findall(r"\w+", language.let(name).source))
+    for name, *fields in sorted(rule.when.paths):
+        with suppress(KeyError, ValueError):
+            value = value_or_null(scope.variables[name], ".".join(fields)) if fields else scope.variables[name]
+            yield f"    {'.'.join([name, *fields])} = {show(value)}"
+    for name in lets:
+        yield f"    {name} = {_shown(language.let(name), scope)}"
+    for ref in sorted(tracked.used, key=str):
+        row = scope.rows[ref]
+        yield f"    {ref} = {row.cause if isinstance(row, Unreadable) else show(_mentioned(row, words))}"
+
+
+def _mentioned(row: Json, words: set[str]) -> Json:
+    """A wide row would bury the fields that the rule names."""
+    return {name: value for name, value in (as_map(row) or {}).items() if name in words} or row

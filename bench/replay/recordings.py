@@ -1,0 +1,66 @@
+"""Replays recorded runs, one to a line. Every recorded call happened, so the state follows it whatever is ruled."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ...policies.documents import Invalid, Problem, read_json_lines
+from ...policies.policy import OWN_TOOLS, Policy, Workflow
+from ...policies.results import as_result
+from ...postconditions.assertions import AssertionProblems, place_text
+from .rehearsal import Ruling
+from .replayed import Replayed
+from .situations import Changed, Situation, World
+
+Guards = tuple[Policy, Workflow]
+
+
+class RecordedCall(BaseModel):
+    tool: str
+    arguments: dict[str, Any] | None = None
+    result: Any = None
+    changed: Changed | None = None
+
+
+class RecordedRun(Situation):
+    run: Any = None
+    task: Any = None
+    passed: bool | None = None
+    calls: list[RecordedCall]
+
+
+def replay_run(recorded: RecordedRun, policy: Policy, workflow: Workflow) -> Replayed:
+    """Raises AssertionProblems if its state or `expect` is malformed."""
+    world, rehearsal = World(recorded.state, workflow), recorded.rehearsal(policy, workflow)
+    rehearsal.begin(world.rows)
+    rulings: list[Ruling] = []
+    for call in recorded.calls:
+        ruling = rehearsal.rule_on(call.tool, call.arguments or {}, world.rows)
+        if call.tool in OWN_TOOLS:
+            rulings.append(replace(ruling, decision="allow", message=None))
+            continue
+        rulings.append(ruling)
+        world.change(call.changed or {})
+        rehearsal.made(ruling, None if call.result is None else as_result(call.result), world.rows)
+    return Replayed(recorded.run, rulings, rehearsal.verdict(world.rows), recorded.task, recorded.passed)
+
+
+def replay_file(path: Path, guards: Guards, earlier: Guards | None = None) -> Iterator[Replayed]:
+    """Raises Invalid."""
+    for line, value in read_json_lines(path):
+        try:
+            recorded = RecordedRun.model_validate(value)
+            recorded.run = f"line {line}" if recorded.run is None else recorded.run
+            replayed = replay_run(recorded, *guards)
+            was = earlier and [ruling.decision for ruling in replay_run(recorded, *earlier).rulings]
+        except ValidationError as failure:
+            reasons = [
+                f"{place_text(error['loc']) if error['loc'] else 'run'}: {error['msg']}" for error in failure.errors()
+            ]
+            raise Invalid(Problem(str(path), line, 1, reason) for reason in reasons[:10]) from None
+        except AssertionProblems as failure:
+            raise Invalid([Problem(str(path), line, 1, str(failure))]) from None
+        yield replace(replayed, was=None if was is None else list(was))

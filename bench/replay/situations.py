@@ -1,0 +1,72 @@
+"""What a recorded run and a test case both say: the circumstances, the state, and calls that change it."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from ...policies.policy import Policy, Workflow
+from ...policies.results import as_object
+from ...postconditions.assertions import AssertionSpec, compile_assertion
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.states import StateRows, tables_of
+from ...postconditions.values import as_instant
+from .rehearsal import Rehearsal
+
+
+def _instant(value: Any) -> datetime | None:
+    if value is not None and as_instant(value) is None:
+        raise ValueError("must be a time such as 2025-10-01T13:00:00Z")
+    return as_instant(value)
+
+
+Instant = Annotated[datetime | None, BeforeValidator(_instant, json_schema_input_type=str)]
+Changed = dict[str, dict[str, Any]]
+
+
+class Situation(BaseModel):
+    now: Instant = Field(None, description="`now` in expressions; the clock by default.")
+    context: dict[str, Any] | None = None
+    principal: dict[str, Any] | None = Field(None, description="{name, groups}")
+    state: dict[str, Any] = Field(default_factory=dict[str, Any], description="{table: {key: row}}")
+    expect: list[AssertionSpec] = Field(default_factory=list[AssertionSpec], description="The host's, for this run.")
+    exact: bool = False
+
+    def rehearsal(self, policy: Policy, workflow: Workflow) -> Rehearsal:
+        """Raises AssertionProblems."""
+        return Rehearsal(
+            policy,
+            workflow,
+            now=self.now or datetime.now(UTC),
+            context=self.context or {},
+            principal={"name": "agent", "groups": [], **(self.principal or {})},
+            expect=[compile_assertion(spec, workflow.language, literal=True) for spec in self.expect],
+            exact=self.exact,
+        )
+
+
+class World:
+    """A state that calls change. Each `rows` stays as it was when it was taken. Raises MalformedInput."""
+
+    def __init__(self, state: Json, workflow: Workflow) -> None:
+        self._shapes = workflow.language.records
+        self.tables = {name: dict(table.rows) for name, table in tables_of(state, "state").items()}
+        self.rows = StateRows(self.tables, self._shapes)
+
+    def change(self, changed: Changed, merge: Callable[[Json, Json], Json] = lambda _, row: row) -> None:
+        """A null row is deleted."""
+        for name, rows in changed.items():
+            old = self.tables.get(name, {})
+            table = old | {key: merge(old.get(key), row) for key, row in rows.items()}
+            self.tables = self.tables | {name: {key: row for key, row in table.items() if row is not None}}
+        if changed:
+            self.rows = StateRows(self.tables, self._shapes)
+
+
+def overlaid(old: Json, new: Json) -> Json:
+    """`new` on top of `old`, field by field at any depth."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return new
+    members: JsonObject = as_object(old)
+    return members | {name: overlaid(members.get(name), value) for name, value in as_object(new).items()}

@@ -1,0 +1,90 @@
+"""`stategate replay`"""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+from ..approvals.plain_text import shown, visible
+from ..bench.replay.from_ledger import replay_ledger
+from ..bench.replay.recordings import Guards, replay_file
+from ..bench.replay.replayed import Replayed
+from ..bench.replay.scores import Scores
+from ..policies.loading import load_policy
+from .ledger_access import existing_ledger
+from .printing import print_table
+from .shared import SUCCESS, CommandError, add_config_flag, add_json_flag, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="?", type=Path, metavar="RUNS", help="JSON lines; left out, the config's ledger")
+    add_config_flag(parser)
+    parser.add_argument("--workflow", metavar="NAME", help="may be left out if the config has only one")
+    parser.add_argument("--against", type=Path, metavar="FILE", help="with RUNS: an older config, to show what changes")
+    parser.add_argument("--limit", type=int, default=1000, help="from the ledger: how many runs (default: 1000)")
+    parser.add_argument("--summary", action="store_true", help="only the counts for each rule")
+    add_json_flag(parser)
+
+
+def _guards(config: Path, name: str | None) -> Guards:
+    policy = load_policy(config, secrets=False)
+    if name is None and len(policy.workflows) == 1:
+        [name] = policy.workflows
+    if name is None or name not in policy.workflows:
+        raise CommandError(f"--workflow must be one of {config}'s: {', '.join(policy.workflows)}")
+    return policy, policy.workflows[name]
+
+
+def _print_run(replayed: Replayed) -> None:
+    name = visible(str(replayed.run))
+    if replayed.was is not None:
+        notable = [(number, f"{was} -> ", ruling) for number, was, ruling in replayed.changes()]
+    else:
+        notable = [(number, "", each) for number, each in enumerate(replayed.rulings, 1) if each.decision != "allow"]
+    for number, was, ruling in notable:
+        by, why = f" by {ruling.rule}" if ruling.rule else "", ruling.error or ruling.message
+        print(f"{name}, call {number}: {visible(ruling.name)} {shown(ruling.arguments, 100)}")
+        print(f"  {was}{ruling.decision}{by}" + (f": {visible(why)}" if why else ""))
+    if replayed.was is None and replayed.verdict.verdict == "failed":
+        print(f"{name}, verdict: failed", *(visible(each.message) for each in replayed.verdict.findings), sep="\n  ")
+
+
+def _print_scores(scores: Scores) -> None:
+    failed, passed = scores.runs[False], scores.runs[True]
+    columns = ["rule", "decision", "calls", "runs", *(["catches", "false_alarms"] if failed or passed else [])]
+    rows = [["-" if row[name] is None else str(row[name]) for name in columns] for row in scores.rows()]
+    print(f"{scores.runs.total()} runs" + (f": {failed} failed, {passed} passed." if failed or passed else "."))
+    print_table([name.upper().replace("_", " ") for name in columns], rows)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    policy, workflow = _guards(arguments.config, arguments.workflow)
+    scores = Scores(workflow)
+
+    def take(replayed: Replayed) -> None:
+        scores.add(replayed)
+        if arguments.json and not arguments.summary:
+            print_json(replayed.to_json())
+        elif not arguments.summary:
+            _print_run(replayed)
+
+    async def take_ledger() -> None:
+        async with existing_ledger(policy) as ledger:
+            async for replayed in replay_ledger(ledger, policy, workflow, arguments.limit):
+                take(replayed)
+
+    if arguments.runs is not None:
+        earlier = arguments.against and _guards(arguments.against, workflow.name)
+        for replayed in replay_file(arguments.runs, (policy, workflow), earlier):
+            take(replayed)
+    elif arguments.against:
+        raise CommandError("--against goes with a file of runs; the ledger's are compared with what was decided then")
+    else:
+        asyncio.run(take_ledger())
+    if not scores.runs:
+        raise CommandError(f"There are no runs to replay in {arguments.runs or 'the ledger'}.")
+    if not arguments.json:
+        _print_scores(scores)
+    elif arguments.summary:
+        for row in scores.rows():
+            print_json(row)
+    return SUCCESS

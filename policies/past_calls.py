@@ -1,0 +1,18 @@
+"""An item of `calls`, as expressions see it."""
+
+from ..postconditions.jsontext import JsonObject
+from .results import result_value
+
+_MAY_HAVE_LANDED = ("ok", "unconfirmed", "unknown", "sending")
+
+
+def past_call(tool: str, arguments: JsonObject, status: str, rule: str | None, result: JsonObject | None) -> JsonObject:
+    return {
+        "tool": tool,
+        "args": arguments,
+        "status": status,
+        "rule": rule,
+        "result": None if result is None else result_value(result),
+        # For limits: a write whose fate is unknown must count too.
+        "sent": status in _MAY_HAVE_LANDED,
+    }
