@@ -68,8 +68,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters = (text.marked, text.spelled, text.opening, text.span, text.moment, text.in_words, key_text, votes_for)
-    templates.filters.update({each.__name__: each for each in filters})
+    shown = (text.marked, text.spelled, text.opening, text.span, text.moment, text.in_words, key_text, votes_for)
+    filters: dict[str, Any] = {each.__name__: each for each in shown}
+    templates.filters.update(filters)
     shared: dict[str, Any] = {"ABSENT": ABSENT, "assets": hashlib.sha256(b"".join(assets().values())).hexdigest()[:12]}
     templates.globals.update(shared)
     return templates

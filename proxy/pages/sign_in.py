@@ -12,12 +12,17 @@ from .rendering import page_router, render, see
 
 router = page_router()
 
-_OUR_PAGE = re.compile(r"(/(history|approvals|runs)(/[\w-]+)?)?(\?[\w=&-]*)?", re.ASCII)
+_OUR_PAGE = re.compile(r"(/(history|approvals|runs)(/[\w-]+)?)?", re.ASCII)
+_OUR_QUERY = re.compile(r"[\w=&]+", re.ASCII)
 
 
 def page_after_sign_in(wanted: str) -> str:
     """A path below `/ui`. Anything that is not one of our pages leads to the inbox."""
-    return wanted if _OUR_PAGE.fullmatch(wanted) else ""
+    path, _, query = wanted.partition("?")
+    if not _OUR_PAGE.fullmatch(path):
+        return ""
+    # Mail and chat programs add to links.
+    return wanted if _OUR_QUERY.fullmatch(query) else path
 
 
 @router.get("/sign-in")
