@@ -20,5 +20,5 @@ def result_text(result: JsonObject) -> str:
 
 
 def clipped(text: str) -> str:
-    """A caller's text, made safe to export: one lone surrogate would lose its whole batch."""
+    """Someone else's text, made safe to export: one lone surrogate would lose its whole batch."""
     return text[:200].encode(errors="replace").decode()

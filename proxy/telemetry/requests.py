@@ -43,7 +43,7 @@ def _span_name(method: str, tool: str) -> str:
 def _callers_trace(call: Call) -> tuple[spans.Carrier, str | None]:
     """The trace in `_meta`, else the one in the headers; and the headers' span, if it is not the parent."""
     meta, headers = call.params["_meta"], call.trace_headers
-    in_meta = spans.carried_in(meta) if "traceparent" in meta or "baggage" in meta else {}
+    in_meta: spans.Carrier = spans.carried_in(meta) if "traceparent" in meta or "baggage" in meta else {}
     if not headers:
         return in_meta, None
     in_headers = spans.carried_in(headers)
