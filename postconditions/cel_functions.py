@@ -147,6 +147,14 @@ def _string(value: Any) -> str:
     return text_of(value)
 
 
+def _substring(text: Any, start: Any, *end: Any) -> str:
+    """The runtime's own refuses a range that reaches the end of the text."""
+    stop = end[0] if end else len(text) if isinstance(text, str) else None
+    if not (isinstance(text, str) and type(start) is int and type(stop) is int and 0 <= start <= stop <= len(text)):
+        raise ValueError(f"{show(text)} has no substring({', '.join(map(show, (start, *end)))})")
+    return text[start:stop]
+
+
 def text_of(value: Any) -> str:
     """A value as it reads inside a sentence."""
     plain = to_json(value)
@@ -173,4 +181,5 @@ FUNCTIONS: Mapping[str, tuple[Callable[..., Any], int, int]] = {
     "date": (_date, 1, 1),
     "double": (_double, 1, 1),
     "string": (_string, 1, 1),
+    "substring": (_substring, 2, 3),
 }

@@ -77,6 +77,9 @@ class Rewriter:
         if space in NAMESPACES and space not in bound and space not in self._known_lets:
             call.function = f"{space}.{call.function}"
             call.ClearField("target")
+        if call.function == "substring" and call.HasField("target") and "substring" not in self._known_records:
+            call.args.insert(0, call.target)
+            call.ClearField("target")
         for child in _children(node):
             self.rewrite(child, bound)
         name, arguments, is_method = call.function, list(call.args), call.HasField("target")

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ...policies.policy import Policy, Rule, Workflow
 from ...policies.results import as_result
 from ...postconditions.jsontext import Json
 from ...postconditions.language import EvaluationError, Expression, Scope
-from ...postconditions.paths import value_or_null
 from ...postconditions.records import Unreadable
 from ...postconditions.values import as_map, show
 from .case_files import CaseCall, LoadedCase
@@ -76,10 +74,14 @@ def _explain(call: CaseCall, ruling: Ruling, workflow: Workflow) -> Iterator[str
     if ruling.tool is None:
         yield ruling.error or ruling.message or ""
         return
-    matched = {match.rule.name for match, _ in ruling.matches}
-    for rule in workflow.rules_for(ruling.tool.name):
-        if rule.name in matched or rule.name == call.rule or (call.rule is None and rule.then == call.decision):
-            yield from _what_it_saw(rule, ruling.scope)
+    broken = [match.rule for match, _ in ruling.matches if match.error]
+    telling = [
+        rule
+        for rule in workflow.rules_for(ruling.tool.name)
+        if rule.name in (ruling.rule, call.rule) or (call.rule is None and rule.then == call.decision)
+    ]
+    for rule in broken[:1] or telling:
+        yield from _what_it_saw(rule, ruling.scope)
 
 
 def _shown(expression: Expression, scope: Scope) -> str:
@@ -87,6 +89,14 @@ def _shown(expression: Expression, scope: Scope) -> str:
         return show(expression.evaluate(scope))
     except EvaluationError as error:
         return f"an error ({error})"
+
+
+def _shown_at(value: Json, path: tuple[str, ...]) -> str:
+    for name in path:
+        if name not in (members := as_map(value) or {}):
+            return "absent"
+        value = members[name]
+    return show(value)
 
 
 def _what_it_saw(rule: Rule, scope: Scope) -> Iterator[str]:
@@ -98,10 +108,10 @@ def _what_it_saw(rule: Rule, scope: Scope) -> Iterator[str]:
     while unseen := sorted(words.intersection(language.lets).difference(lets)):
         lets += unseen
         words.update(word for name in unseen for word in re.findall(r"\w+", language.let(name).source))
-    for name, *fields in sorted(rule.when.paths):
-        with suppress(KeyError, ValueError):
-            value = value_or_null(scope.variables[name], ".".join(fields)) if fields else scope.variables[name]
-            yield f"    {'.'.join([name, *fields])} = {show(value)}"
+    paths = sorted(rule.when.paths)
+    for path in paths:
+        if not any(other != path and other[: len(path)] == path for other in paths):
+            yield f"    {'.'.join(path)} = {_shown_at(dict(scope.variables), path)}"
     for name in lets:
         yield f"    {name} = {_shown(language.let(name), scope)}"
     for ref in sorted(tracked.used, key=str):
