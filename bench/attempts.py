@@ -14,7 +14,7 @@ import msgspec
 from ..approvals.plain_text import visible
 from ..policies.documents import Invalid, Problem, read_json_lines
 from ..postconditions.jsontext import Json, JsonObject, dump_bytes
-from ..postconditions.values import as_map, show, suggestion
+from ..postconditions.values import as_list, as_map, show, suggestion
 from ..postconditions.verdicts import Finding
 
 FORMAT = 1
@@ -96,6 +96,8 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     evaluation_only: bool = False
     agent: str | None = None  # in words that are the same for every attempt of a run; the report states them
     approver: str | None = None  # likewise
+    conditions: str | None = None  # likewise: the seed, the faults, the user and the judge
+    task_version: str | None = None  # a digest of the task and its config
     transcript: tuple[Message, ...] = ()
     diff: tuple[Change, ...] = ()
 
@@ -107,9 +109,9 @@ def attempt_line(attempt: Attempt) -> bytes:
 
 def parse_attempt(value: Json) -> Attempt:
     """Raises ValueError. Keys that we do not know are left for whoever wrote them."""
-    if (line := as_map(value)) is None:
+    if as_map(value) is None:
         raise ValueError(f"an attempt is a JSON object with a task, a model and a verdict, not {show(value)}")
-    fields: JsonObject = {name: each for name, each in line.items() if each is not None}
+    fields: JsonObject = _without_nulls(value)
     if fields.get("format", FORMAT) != FORMAT:
         raise ValueError(f"this attempt has format {show(fields['format'])}; this stategate reads format {FORMAT}")
     for name in ("task", "model", "verdict"):
@@ -120,7 +122,15 @@ def parse_attempt(value: Json) -> Attempt:
         raise ValueError(f"the verdict {show(verdict)} is not one of {', '.join(OUTCOMES)}{hint}")
     if type(fields["task"]) is int:
         fields["task"] = str(fields["task"])
+    for name in ("findings", "transcript"):
+        if items := as_list(fields.get(name)):
+            fields[name] = [_without_nulls(item) for item in items]
     return converted(fields, Attempt)
+
+
+def _without_nulls(value: Json) -> Json:
+    members = as_map(value)
+    return value if members is None else {name: each for name, each in members.items() if each is not None}
 
 
 def converted(value: Json, shape: type[_Parsed]) -> _Parsed:

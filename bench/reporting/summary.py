@@ -1,14 +1,16 @@
 """The report's figures: one JSON object for each model and arm. What is not known is null, never zero."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from statistics import fmean, mean
 from typing import get_args
+from unicodedata import normalize
 
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.values import suggestion
 from ...postconditions.verdicts import FindingKind
 from ..attempts import BASELINE
+from ..prices import Prices
 from .estimators import curve, on_frontier, paired_interval, pass_at, pass_hat, pass_hat_plugin
 from .signatures import SIGNATURES
 from .tally import MEASURES, ArmTally, Tally
@@ -17,12 +19,16 @@ from .tally import MEASURES, ArmTally, Tally
 def summarize(tally: Tally) -> list[JsonObject]:
     """By model; each model's arms come in the order of the file, with the baseline first."""
     lines: list[JsonObject] = []
+    tasks = {task for arm in tally.arms.values() for task in arm.tasks}
+    names = {"models": {model for model, _ in tally.arms}, "arms": {arm for _, arm in tally.arms}, "tasks": tasks}
+    doubts = [note for kind, each in names.items() if (note := _look_alikes(kind, each))]
     for model, name in sorted(tally.arms, key=lambda key: (key[0], key[1] != BASELINE)):
         arm = tally.arms[model, name]
         baseline = tally.arms.get((model, BASELINE)) if name != BASELINE else None
         line: JsonObject = {"model": model, "arm": name, **_passes(arm), **_costs(arm), **_failures(arm)}
         line |= _measures(arm) | {"against_none": _against(arm, baseline) if baseline else None}
-        lines.append(line | {"agent": arm.agents, "approver": arm.approvers, "notes": list(_notes(arm, tally))})
+        notes = [*_notes(arm, len(tasks), tally.prices), *doubts]
+        lines.append(line | {"agent": arm.agents, "approver": arm.approvers, "notes": notes})
     for cost in ("cost_per_success", "cost_per_dependable_task"):
         for line, is_on in zip(lines, on_frontier([point_of(line, cost) for line in lines]), strict=True):
             line.setdefault("pareto", {})[cost] = is_on
@@ -115,20 +121,29 @@ def _mean_difference(pairs: Sequence[tuple[float | None, float | None]]) -> floa
     return fmean(differences) if differences else None
 
 
-def _notes(arm: ArmTally, tally: Tally) -> Iterator[str]:
+def _look_alikes(kind: str, names: Iterable[str]) -> str | None:
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        plain = " ".join(normalize("NFKC", name).casefold().split()).rstrip(".,;")
+        if (other := first.setdefault(plain, name)) != name:
+            return f"The {kind} {other!a} and {name!a} look alike, and are counted apart."
+    return None
+
+
+def _notes(arm: ArmTally, all_tasks: int, prices: Prices) -> Iterator[str]:
     """Whatever makes a figure mean less than it seems to."""
     sizes = {score.n for score in arm.scores}
     if len(sizes) > 1:
         yield f"Tasks have {min(sizes)} to {max(sizes)} scored attempts, so k stops at {min(sizes)}."
     if unscored := len(arm.tasks) - len(arm.scored):
         yield f"Tasks left out because they met only system errors: {unscored}."
-    if lacking := len(set[str]().union(*(other.tasks for other in tally.arms.values()))) - len(arm.tasks):
+    if lacking := all_tasks - len(arm.tasks):
         yield f"Tasks that other lines have and this one lacks: {lacking}."
     if arm.repeated:
         yield f"Attempts with the task, number and seed of an earlier one, counted again: {arm.repeated}."
     for model in sorted(arm.unpriced_models):
-        yield f'The cost is unknown: --prices has no price for "{model}"{suggestion(model, tally.prices) or "."}'
-    if arm.uncosted and not arm.unpriced_models and (arm.spend or tally.prices):
+        yield f'The cost is unknown: --prices has no price for "{model}"{suggestion(model, prices) or "."}'
+    if arm.uncosted and not arm.unpriced_models and (arm.spend or prices):
         yield f"The cost is unknown. Attempts with neither `cost` nor `usage`: {arm.uncosted}."
     if arm.uncosted_errors and arm.spend and not arm.uncosted:
         yield f"System errors that state no cost, and add none: {arm.uncosted_errors}."

@@ -24,6 +24,8 @@ def test_what_is_written_is_read_back_to_the_digit(tmp_path):
 def test_three_fields_are_enough_and_null_is_absent():
     attempt = parse_attempt(line(7, "passed", arm=None, cost=None, findings=None, theirs={"x": 1}))
     assert attempt == Attempt(task="7", model="m", verdict="passed", arm="none")
+    nested = line(7, "failed", findings=[{"kind": "wrong_field", "message": None}])
+    assert parse_attempt(nested).findings == (Finding("wrong_field"),)
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,13 @@ def test_a_torn_line_and_a_repeated_attempt_are_said(bench):
     assert "counted again: 1" in ran.out
 
 
+@pytest.mark.parametrize("key", ["task", "model", "arm"])
+@pytest.mark.parametrize("spelling", ["CAFÉ", " café ", "cafe\u0301", "café."])
+def test_names_that_look_alike_are_pointed_out(bench, key, spelling):
+    attempts = [line("a", "passed") | {key: name} for name in ("café", spelling)]
+    assert f"The {key}s " in bench("report", attempts).out
+
+
 def test_the_terminal_states_the_agent_and_shows_controls(bench):
     attempt = line("a", "passed", model="m\x1b[2J", agent="a script\u202e", approver="approves everything")
     out = bench("report", [attempt]).out
