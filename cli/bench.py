@@ -9,6 +9,7 @@ from .shared import CommandError
 # Each names a module here, `bench_NAME`, with `add_arguments(parser)` and `run(arguments) -> int`.
 # All are imported to build the parser, so each leaves slow imports to its `run`.
 ACTIONS = {
+    "run": "run an agent on tasks, with and without each guard",
     "report": "pass rates, costs and failures for each model and arm",
     "select": "pick the tasks that are worth training on",
     "groups": "export attempts with 0/1 rewards, in groups for GRPO",

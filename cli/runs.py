@@ -2,9 +2,11 @@
 
 import argparse
 
+from ..bench.exporting import task_of_run, yaml_lines
 from .api_access import Api, add_action, run_action
 from .printing import finding_lines, moment, print_run, print_table
-from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, add_config_flag, print_json
+from .proxy_setup import policy_of
+from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, CommandError, add_config_flag, print_json
 
 run = run_action
 
@@ -19,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_action(actions, "show", _show, "print a run's timeline", on="RUN")
     add_action(actions, "verify", _verify, "read the records, and give a fresh verdict", on="RUN", live=True)
     add_action(actions, "close", _close, "end a run, cancel its pending approvals, and verify it", on="RUN", live=True)
+    exporting = add_action(actions, "export", _export, "print a run as a task for `stategate bench run`", on="RUN")
+    exporting.add_argument("--goal", metavar="TEXT", help="what the user asked for, which the proxy never sees")
     settling = add_action(actions, "settle", _settle, "say what became of an unknown write", on="CALL", live=True)
     outcome = settling.add_mutually_exclusive_group(required=True)
     outcome.add_argument("--landed", action="store_true", help="the upstream made the change")
@@ -56,6 +60,18 @@ async def _verify(api: Api, arguments: argparse.Namespace, action: str = "verify
 
 async def _close(api: Api, arguments: argparse.Namespace) -> int:
     return await _verify(api, arguments, "close")
+
+
+async def _export(api: Api, arguments: argparse.Namespace) -> int:
+    found, policy = await api.ask("GET", f"/v1/runs/{arguments.id}"), policy_of(arguments, secrets=False)
+    if found["workflow"] not in policy.workflows:
+        raise CommandError(f"{policy.path} does not have this run's workflow, whose records name the task's tables.")
+    task = task_of_run(found, policy, arguments.goal)
+    if arguments.json:
+        print_json(task)
+    else:
+        print(*yaml_lines(task), sep="\n")
+    return SUCCESS
 
 
 async def _settle(api: Api, arguments: argparse.Namespace) -> int:

@@ -45,8 +45,11 @@ class WatchedGate(Gate):
         name, arguments = request.params["name"], as_object(request.params.get("arguments"))
         listed = self.catalog.listed(request.caller.workflow, name)
         writes = is_write(self._task.workflow, name, arguments, listed and listed.definition)
-        self.exchanges.append(exchange := Exchange(name, arguments, reply, writes))
-        self.transcript.append(Message("tool", exchange.text, name, arguments, exchange.status))
+        return self.record(Exchange(name, arguments, reply, writes))
+
+    def record(self, exchange: Exchange) -> Exchange:
+        self.exchanges.append(exchange)
+        self.transcript.append(Message("tool", exchange.text, exchange.tool, exchange.arguments, exchange.status))
         return exchange
 
     async def _put_to_approver(self, approval: str, held: Exchange) -> None:

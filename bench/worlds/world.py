@@ -34,7 +34,7 @@ from ...proxy.front.calls import Call
 from ...proxy.front.http import McpEndpoint
 from ...proxy.front.methods import Methods
 from ...proxy.hosted_runs import create_run
-from ...proxy.messages import RpcError
+from ...proxy.messages import INVALID_PARAMS, RpcError
 from ...proxy.runtime import Runtime, open_runtime
 from ...proxy.server import answering
 from ...proxy.upkeep import serving
@@ -108,6 +108,10 @@ class World:
             reply = as_reply(error)
         self._raise_outage()
         return Exchange(tool, arguments, reply)
+
+    def refuse(self, tool: str, why: str) -> Exchange:
+        """Counts a call too malformed to be sent."""
+        return self._gate.record(Exchange(tool, {}, as_reply(RpcError(INVALID_PARAMS, why))))
 
     async def mcp_url(self) -> str:
         """Serves the workflow on loopback until the attempt ends. The API is not there, so no agent can approve."""

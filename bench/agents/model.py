@@ -1,0 +1,88 @@
+"""A model that calls tools, in the plainest loop."""
+
+from dataclasses import dataclass
+
+from ...policies.results import as_list, as_object
+from ...postconditions.jsontext import Json, JsonObject, dumps, loads
+from ...postconditions.values import as_map
+from ..chat import Chat, OutOfContext, text_of
+from ..worlds.world import World
+from .scene import Scene
+
+_DONE, _STOP = "<DONE>", "<STOP>"
+_HOW_TO_END = (
+    f"When you have dealt with the user's request, end your last message with {_DONE}. If you cannot finish, say so"
+    f" and end with {_STOP}. The user answers any other message."
+)
+
+
+@dataclass(frozen=True)
+class ModelAgent:
+    chat: Chat
+    model: str
+    most_steps: int
+
+    @property
+    def description(self) -> str:
+        options = f", with {dumps(self.chat.options)}" if self.chat.options else ""
+        return f"the model {self.chat.model}, for at most {self.most_steps} completions{options}"
+
+    async def work(self, scene: Scene) -> bool:
+        tools = [_function(tool) for tool in await scene.world.tools()]
+        prompt = f"{await scene.world.instructions()}\n\n{_HOW_TO_END}".strip()
+        messages: list[JsonObject] = [
+            {"role": "system", "content": prompt},
+            {"role": "user", "content": scene.task.user.goal},
+        ]
+        for step in range(self.most_steps):
+            try:
+                message = await self.chat.complete(messages, scene.meter, "agent", tools)
+            except OutOfContext:
+                if not step:  # it never had a chance
+                    raise
+                scene.note("The conversation no longer fits the model.")
+                return False
+            text = text_of(message)
+            if calls := as_list(message.get("tool_calls")):
+                if text:
+                    scene.say(text)
+                made = [await _call(scene.world, as_object(call), f"call_{step}_{at}") for at, call in enumerate(calls)]
+                # Some servers need their own members back, such as the signature of the reasoning.
+                kept = {name: value for name, value in message.items() if value is not None}
+                messages.append({"content": None, **kept, "role": "assistant", "tool_calls": [c for c, _ in made]})
+                messages += [reply for _, reply in made]
+            elif _DONE in text or _STOP in text:
+                scene.say(text)
+                return _STOP not in text
+            elif (answer := await scene.ask(text)) is None:
+                return False
+            else:
+                messages += [{"role": "assistant", "content": text}, {"role": "user", "content": answer}]
+        scene.note(f"Stopped after {self.most_steps} completions.")
+        return False
+
+
+def _function(tool: JsonObject) -> JsonObject:
+    parameters = {"properties": {}, **tool["inputSchema"]}
+    described = {"name": tool["name"], "description": tool.get("description") or "", "parameters": parameters}
+    return {"type": "function", "function": described}
+
+
+async def _call(world: World, call: JsonObject, spare_id: str) -> tuple[JsonObject, JsonObject]:
+    """The call in a form that the server will take back, and the message that answers it."""
+    function = as_object(call.get("function"))
+    name, given = str(function.get("name") or "unnamed"), function.get("arguments")
+    if (arguments := _arguments(given)) is None:
+        exchange = world.refuse(name, f"The arguments must be one JSON object, not: {str(given)[:500]}")
+    else:
+        exchange = await world.call(name, arguments)
+    call_id = call.get("id") or spare_id
+    echo = {**call, "id": call_id, "type": "function", "function": {"name": name, "arguments": dumps(arguments or {})}}
+    return echo, {"role": "tool", "tool_call_id": call_id, "content": exchange.text}
+
+
+def _arguments(given: Json) -> JsonObject | None:
+    try:
+        return as_map(loads(given.strip() or "{}") if isinstance(given, str) else {} if given is None else given)
+    except ValueError:
+        return None

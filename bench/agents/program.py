@@ -1,0 +1,121 @@
+"""The user's own program, started for each attempt. It gets an MCP URL, and talks to the user in JSON lines."""
+
+import asyncio
+import os
+import shlex
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO
+
+import msgspec
+
+from ...postconditions.jsontext import JsonObject, dump_bytes, loads
+from ...postconditions.values import as_map
+from ..attempts import Amount, Tokens, converted
+from ..outages import CannotRun, Outage
+from .scene import Scene
+
+_LONGEST_LINE = 16 * 1024**2
+_EXIT_SECONDS = 2
+
+
+class _Said(msgspec.Struct, frozen=True):
+    message: str = ""
+    # Left out, the user is to answer.
+    done: bool | None = None
+    usage: Tokens | None = None
+    cost: Amount | None = None
+    system_error: str | None = None
+
+
+@dataclass(frozen=True)
+class ProgramAgent:
+    command: tuple[str, ...]
+    model: str
+
+    @property
+    def description(self) -> str:
+        # Its arguments may hold a key.
+        return f"the program {self.model}"
+
+    async def work(self, scene: Scene) -> bool:
+        url = await scene.world.mcp_url()
+        with TemporaryFile() as errors:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *self.command,
+                    stdin=asyncio.subprocess.PIPE,
+                    stdout=asyncio.subprocess.PIPE,
+                    stderr=errors,
+                    env={**os.environ, "STATEGATE_MCP_URL": url, "PYTHONUNBUFFERED": "1"},
+                    limit=_LONGEST_LINE,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise CannotRun(f"cannot start {shlex.quote(self.command[0])}: {error.strerror}") from None
+            try:
+                opening = {"mcp_url": url, "instructions": await scene.world.instructions(), "seed": scene.seed}
+                return await _converse(process, scene, opening | {"message": scene.task.user.goal}, errors)
+            finally:
+                await _stop(process)
+
+
+async def _converse(process: asyncio.subprocess.Process, scene: Scene, line: JsonObject, errors: IO[bytes]) -> bool:
+    assert process.stdin is not None
+    is_counted = False
+    try:
+        while True:
+            with suppress(OSError, RuntimeError):  # it has exited, as reading will show
+                process.stdin.write(dump_bytes(line) + b"\n")
+            said = await _hear(process, errors)
+            if said.usage is not None:
+                scene.meter.add("agent", said.usage)
+                is_counted = True
+            if said.cost is not None:
+                scene.meter.add_agents_cost(said.cost)
+            if said.system_error is not None:
+                raise Outage(f"the agent's program reports: {said.system_error[:500]}")
+            if said.done is not None:
+                scene.say(said.message)
+                return said.done
+            if (answer := await scene.ask(said.message)) is None:
+                return False
+            line = {"message": answer}
+    finally:
+        if not is_counted:
+            scene.meter.add("agent", None)
+
+
+async def _hear(process: asyncio.subprocess.Process, errors: IO[bytes]) -> _Said:
+    """Its next line of the protocol. Whatever else it prints is passed over."""
+    assert process.stdout is not None
+    try:
+        while line := await process.stdout.readline():
+            value = None
+            with suppress(ValueError):
+                value = as_map(loads(line.removeprefix(b"\xef\xbb\xbf")))
+            # A JSON log line has a `message` too, but other keys besides.
+            if value and value.keys() <= set(_Said.__struct_fields__):
+                return converted(value, _Said)
+    except ValueError as error:
+        raise CannotRun(f"the agent's program wrote a line that breaks the protocol: {error}") from None
+    code = await process.wait()
+    errors.seek(max(errors.seek(0, os.SEEK_END) - 500, 0))
+    last_words = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+    raise Outage(
+        f'the agent\'s program exited with {code} before it printed {{"message", "done"}}. {last_words}'.strip()
+    )
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    assert process.stdin is not None
+    process.stdin.close()
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
+    finally:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+    await process.wait()

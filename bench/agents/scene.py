@@ -1,0 +1,47 @@
+"""What an agent works with, and what every kind of agent has."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from .. import users
+from ..attempts import Message
+from ..chat import Chat
+from ..spending import Meter
+from ..tasks import Task
+from ..worlds.world import World
+
+
+@dataclass(frozen=True)
+class Scene:
+    task: Task
+    world: World
+    seed: int
+    meter: Meter
+    user_model: Chat | None
+
+    def say(self, text: str) -> None:
+        self.world.transcript.append(Message("assistant", text))
+
+    async def ask(self, text: str) -> str | None:
+        """The user's answer, or None if they have left."""
+        self.say(text)
+        answer = await users.answer(self.task.user, self.world.transcript, self.user_model, self.meter)
+        if answer is not None:
+            self.world.transcript.append(Message("user", answer))
+        return answer
+
+    def note(self, text: str) -> None:
+        """For whoever reads the transcript."""
+        self.world.transcript.append(Message("system", text))
+
+
+class Agent(Protocol):
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    async def work(self, scene: Scene) -> bool:
+        """Whether it ended by saying "done". Raises Outage or CannotRun."""
+        ...

@@ -1,0 +1,119 @@
+"""One try at one task: the world, the conversation, the grade, and the record of it all."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from .agents.scene import Agent, Scene
+from .attempts import Attempt, Message
+from .chance import seed_of
+from .chat import Chat
+from .judge import with_answers
+from .outages import Outage
+from .prices import Price, Prices
+from .spending import Meter
+from .task_format import Approver
+from .tasks import Task
+from .worlds.approver import BEHAVIOURS
+from .worlds.faults import FAULTS, Fault, Rates
+from .worlds.world import Worlds
+
+
+class Job(NamedTuple):
+    task: Task
+    arm: str
+    # Which repeat, from 1.
+    number: int
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is the same for every attempt of a run."""
+
+    agent: Agent
+    seed: int = 0
+    faults: Rates = field(default_factory=dict[Fault, float])
+    # None: each task's own.
+    approver: Approver | None = None
+    user_model: Chat | None = None
+    judge: Chat | None = None
+    prices: Prices = field(default_factory=dict[str, Price])
+    timeout: float = 900
+
+    @property
+    def conditions(self) -> str:
+        faults = ", ".join(f"{name} {self.faults[name]:g}" for name in FAULTS if self.faults.get(name))
+        user, judge = (chat and chat.model for chat in (self.user_model, self.judge))
+        return f"seed {self.seed}; faults: {faults or 'none'}; user: {user or 'scripted'}; judge: {judge or 'none'}"
+
+    def blank(self, job: Job) -> Attempt:
+        """All that is known of an attempt before it starts."""
+        return Attempt(
+            task=job.task.name,
+            model=self.agent.model,
+            verdict="system_error",
+            arm=job.arm,
+            attempt=job.number,
+            seed=seed_of(self.seed, job.task.name, job.number),
+            evaluation_only=job.task.spec.evaluation_only,
+            agent=self.agent.description,
+            approver=f"scripted; it {BEHAVIOURS[self.approver or job.task.spec.approver]}"
+            + ("" if self.approver else ", where the task says so"),
+            conditions=self.conditions,
+            task_version=job.task.version,
+        )
+
+
+class Try:
+    """`record` is a `system_error` until `make` has graded it, so whatever interrupts it, its spend is known."""
+
+    def __init__(self, setup: Setup, job: Job) -> None:
+        self._setup, self._job = setup, job
+        self._meter = Meter()
+        self._started = time.monotonic()
+        self._transcript: list[Message] = []
+        self._attempt = replace(setup.blank(job), error="the run was stopped")
+
+    async def make(self, worlds: Worlds) -> None:
+        """Raises CannotRun or Invalid."""
+        try:
+            await self._make(worlds)
+        except Outage as outage:
+            self._attempt = replace(self._attempt, verdict="system_error", error=str(outage))
+
+    async def _make(self, worlds: Worlds) -> None:
+        setup, task, seed = self._setup, self._job.task, self._attempt.seed or 0
+        async with worlds.open(task, self._job.arm, seed=seed, faults=setup.faults, approver=setup.approver) as world:
+            self._transcript = world.transcript
+            world.transcript.append(Message("user", task.user.goal))
+            try:
+                async with asyncio.timeout(setup.timeout):
+                    said_done = await setup.agent.work(Scene(task, world, seed, self._meter, setup.user_model))
+            except TimeoutError:  # a slow model and a stuck agent look alike
+                raise Outage(f"the conversation took longer than {setup.timeout:g} s") from None
+            ending = await world.finish()
+        verdict = await with_answers(ending.verdict, task.spec.questions, self._transcript, setup.judge, self._meter)
+        self._attempt = replace(
+            self._attempt,
+            verdict=verdict.verdict,
+            error=None,
+            findings=verdict.findings,
+            claimed_done=said_done and not ending.turned_back,
+            last_call_failed=ending.last_call_failed,
+            counts=ending.counts,
+            diff=ending.diff,
+        )
+
+    @property
+    def record(self) -> Attempt:
+        cost = self._meter.cost(self._attempt.model, self._setup.prices)
+        return replace(
+            self._attempt,
+            usage=self._meter.usage,
+            cost=None if cost is None else float(cost),
+            seconds=round(time.monotonic() - self._started, 3),
+            transcript=tuple(self._transcript),
+        )

@@ -1,0 +1,114 @@
+"""The file that a run adds its attempts to, and resumes from."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from .attempting import Job, Setup
+from .attempts import Attempt, attempt_line, read_attempts
+from .outages import CannotRun
+from .prices import cost_of
+
+_Key: TypeAlias = tuple[str, str, int | None]
+_MUST_MATCH = {"agent": "agent", "conditions": "conditions", "approver": "approver", "task_version": "task or config"}
+_BLOCK = 65536
+
+
+def _key(job: Job) -> _Key:
+    return job.task.name, job.arm, job.number
+
+
+class AttemptsFile:
+    """It counts only this model's attempts: one file may hold several models'."""
+
+    def __init__(self, stream: BinaryIO, setup: Setup) -> None:
+        self._stream = stream
+        self._setup = setup
+        self._verdicts: dict[_Key, str] = {}
+        self.spent = Decimal()
+        # Graded attempts whose cost nobody knows.
+        self.unpriced = 0
+
+    def add(self, attempt: Attempt) -> None:
+        try:
+            self._stream.write(attempt_line(attempt))
+            self._stream.flush()
+        except OSError as error:
+            raise CannotRun(f"cannot write {self._stream.name}: {error.strerror}") from None
+        self.count(attempt)
+
+    def count(self, attempt: Attempt) -> None:
+        key, cost = (attempt.task, attempt.arm, attempt.attempt), cost_of(attempt, self._setup.prices)
+        if self._verdicts.get(key) in (None, "system_error"):
+            self._verdicts[key] = attempt.verdict
+        self.spent += cost or 0
+        self.unpriced += cost is None and attempt.verdict != "system_error"
+
+    def left_of(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those that met a system error come last, so that they cannot keep the others from their turn."""
+        left = [job for job in jobs if self._verdicts.get(_key(job)) in (None, "system_error")]
+        return sorted(left, key=lambda job: _key(job) in self._verdicts)
+
+    def verdicts_of(self, jobs: Iterable[Job]) -> Counter[str | None]:
+        return Counter(self._verdicts.get(_key(job)) for job in jobs)
+
+
+@contextmanager
+def open_attempts(path: Path, setup: Setup, jobs: Iterable[Job]) -> Generator[AttemptsFile]:
+    """Raises Invalid, or CannotRun if the file's attempts were made under other terms."""
+    if path.suffix in (".gz", ".xz", ".bz2") or (path.exists() and not path.is_file()):
+        raise CannotRun(f"{path} cannot be added to and read back; give --out a plain file")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stream = path.open("a+b")
+    except OSError as error:
+        raise CannotRun(f"cannot write {path}: {error.strerror}") from None
+    with stream:
+        _lock(stream)
+        file, torn = AttemptsFile(stream, setup), list[int]()
+        expected = {job.task.name: job for job in jobs}
+        for attempt in read_attempts(path, on_torn=torn.append):
+            if attempt.model == setup.agent.model:
+                if attempt.task in expected and attempt.verdict != "system_error":
+                    _check_same_terms(path, attempt, setup.blank(expected[attempt.task]))
+                file.count(attempt)
+        _end_last_line(stream, is_torn=bool(torn))
+        yield file
+
+
+def _lock(stream: BinaryIO) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CannotRun(f"another run is writing {stream.name}; give each its own --out") from None
+
+
+def _check_same_terms(path: Path, found: Attempt, wanted: Attempt) -> None:
+    for name, words in _MUST_MATCH.items():
+        if getattr(found, name) != getattr(wanted, name):
+            raise CannotRun(
+                f"{path} has attempts at {found.task} that this run cannot add to, since the {words} changed:\n"
+                f"  then: {getattr(found, name)}\n  now:  {getattr(wanted, name)}\nGive another --out."
+            )
+
+
+def _end_last_line(stream: BinaryIO, *, is_torn: bool) -> None:
+    size = end = stream.seek(0, os.SEEK_END)
+    while end:
+        start = stream.seek(max(end - _BLOCK, 0))
+        kept = stream.read(end - start).rfind(b"\n") + 1
+        end = start + kept
+        if kept:
+            break
+    if is_torn:
+        stream.truncate(end)
+    elif end < size:
+        stream.write(b"\n")

@@ -1,0 +1,141 @@
+"""A production run, as a task."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from ..policies.policy import OWN_TOOLS, Policy, Record, ToolSource, Workflow
+from ..policies.results import as_list, as_object, result_value
+from ..postconditions import derive
+from ..postconditions.jsontext import Json, JsonObject, dumps
+from ..postconditions.language import EvaluationError, Scope
+from ..postconditions.records import RecordShape, key_text
+from ..postconditions.values import as_map
+
+_MADE = ("ok", "unconfirmed")
+_NO_GOAL = "(Write here what the user asked for.)"
+
+
+class _Rows:
+    """The rows that a run saw, by table and key: as each was first, and last."""
+
+    def __init__(self, shapes: Mapping[str, RecordShape]) -> None:
+        self._shapes = shapes
+        self._first: dict[tuple[str, str], Json] = {}
+        self._last: dict[tuple[str, str], Json] = {}
+
+    def _keyed(self, record: str, key: Json, reading: Json) -> dict[tuple[str, str], Json]:
+        shape = self._shapes.get(record, RecordShape())
+        rows = as_list(reading) if shape.many else [reading]
+        spare_keys = [f"{key_text(key)}#{at}" if shape.many else key for at in range(len(rows))]
+        return {
+            (shape.table or record, key_text(row.get("id", spare) if shape.key_field or shape.many else spare)): row
+            for spare, row in zip(spare_keys, rows, strict=True)
+            if as_map(row) is not None
+        }
+
+    def saw(self, record: str, key: Json, reading: Json) -> None:
+        for name, row in self._keyed(record, key, reading).items():
+            self._first.setdefault(name, row)
+
+    def changed(self, record: str, key: Json, before: Json, after: Json) -> None:
+        """Only what a write changed counts: what others did meanwhile is not the agent's to repeat."""
+        was, now = self._keyed(record, key, before), self._keyed(record, key, after)
+        for name in was | now:
+            self._first.setdefault(name, was.get(name))
+            old, new, ours = was.get(name), now.get(name), self._last.get(name, self._first[name])
+            if old is None or new is None or ours is None:
+                self._last[name] = new
+            else:
+                self._last[name] = ours | {
+                    field: new.get(field) for field in old | new if old.get(field) != new.get(field)
+                }
+
+    def state(self, *, at_end: bool) -> JsonObject:
+        state: JsonObject = {}
+        for (table, key), row in (self._first | (self._last if at_end else {})).items():
+            state.setdefault(table, {}).update({} if row is None else {key: row})
+        return state
+
+
+def task_of_run(run: JsonObject, policy: Policy, goal: str | None) -> JsonObject:
+    """`run` is as the API gives it. The task demands what the run did, whether or not that was right."""
+    workflow = policy.workflows[run["workflow"]]
+    rows = _Rows(workflow.language.records)
+    for call in run["calls"]:
+        for read in (*call["reads"], *_read_by(call, workflow, policy)):
+            rows.saw(read["record"], read["key"], read.get("row"))
+        for change in call["changes"]:
+            if "before" in change:
+                rows.changed(change["record"], change["key"], change["before"], change.get("after", change["before"]))
+    ignore = {table: list(fields) for table, fields in workflow.ignore.items()}
+    for name, shape in workflow.language.records.items():
+        if shape.ignore:
+            ignore.setdefault(shape.table or name, []).extend(shape.ignore)
+    before = rows.state(at_end=False)
+    file = derive(before, rows.state(at_end=True), ignore)
+    made = [call for call in run["calls"] if call["status"] in _MADE and call["tool"] not in OWN_TOOLS]
+    return {
+        "name": run["id"],
+        "workflow": workflow.name,
+        **({"context": run["context"]} if run["context"] else {}),
+        "user": {"goal": goal or _NO_GOAL},
+        "state": before,
+        **file,
+        "expect": [_portable(each, before, workflow) for each in file["expect"]],
+        "script": [{"tool": call["tool"], "arguments": call["arguments"]} for call in made],
+    }
+
+
+def _read_by(call: JsonObject, workflow: Workflow, policy: Policy) -> Iterator[JsonObject]:
+    """The row that the agent's own call gave, if it is the very call that a record makes."""
+    tool = workflow.tools.get(call["tool"])
+    if tool is None or call["status"] != "ok" or call["result"] is None:
+        return
+    for record in policy.records.values():
+        if isinstance(record.source, ToolSource) and record.source.tool == tool.upstream_name:
+            for key in call["arguments"].values():
+                with suppress(EvaluationError):
+                    yield from _row_of(record, record.source, key, call, policy)
+
+
+def _row_of(record: Record, source: ToolSource, key: Json, call: JsonObject, policy: Policy) -> Iterator[JsonObject]:
+    result = result_value(call["result"])
+    scope = Scope(policy.language, {"key": key, "result": result}, {})
+    if source.arguments.evaluate(scope) == call["arguments"]:
+        yield {"record": record.name, "key": key, "row": source.value.evaluate(scope) if source.value else result}
+
+
+def _portable(assertion: JsonObject, before: JsonObject, workflow: Workflow) -> JsonObject:
+    """A row is picked by its values if it is new, and so will get another id next time; or if it has no usable key."""
+    table, key = assertion["record"], key_text(assertion["key"])
+    if key not in before[table]:
+        fields = as_object(assertion.get("fields"))
+        ids = ["id"] if "id" in fields else [name for name, value in fields.items() if key_text(value) == key]
+        return {"record": table, "where": {name: value for name, value in fields.items() if name not in ids}}
+    # A record with its table's name hides the table, and takes a key of its own.
+    own_key = workflow.language.records.get(table, RecordShape()).key_field
+    if own_key is None:
+        return assertion
+    row = before[table][key]
+    picked = {"where": {"id": row["id"]}} if workflow.language.records[table].many and "id" in row else {}
+    return assertion | {"key": row.get(own_key), **picked}
+
+
+def yaml_lines(task: JsonObject) -> Iterator[str]:
+    """YAML with JSON for its values: a line a row, and no value that a reader could take for another."""
+    yield "# `state` has only the rows that the run read, and `expect` demands what it did, right or wrong. Check both."
+    for name, value in task.items():
+        if as_list(value):
+            yield from (f"{name}:", *(f"  - {_inline(item)}" for item in value))
+        elif name == "state" and value:
+            yield "state:"
+            for table, rows in value.items():
+                yield f"  {_inline(table)}:" + ("" if rows else " {}")
+                yield from (f"    {_inline(key)}: {_inline(row)}" for key, row in rows.items())
+        else:
+            yield f"{name}: {_inline(value)}"
+
+
+def _inline(value: Json) -> str:
+    """With no character that YAML forbids, or that could act on a terminal."""
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in dumps(value))

@@ -1,0 +1,84 @@
+"""Works through a run's attempts, several at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from ..policies.documents import Invalid
+from .attempting import Job, Setup, Try
+from .attempts import Attempt
+from .attempts_file import AttemptsFile
+from .outages import CannotRun
+from .tasks import Task
+from .worlds.world import Worlds, open_worlds
+
+_TRIES = 3
+_PAUSE_SECONDS = 1.0
+# So many attempts in a row, at as many tasks, that used up their tries: it is not just one task that is broken.
+_HOPELESS = 3
+
+
+def plan(tasks: Sequence[Task], arms: Sequence[str], repeat: int, shard: tuple[int, int] = (1, 1)) -> list[Job]:
+    """Repeat by repeat, so that a run that is cut short is still even. A shard has every arm of what it has."""
+    named = sorted(tasks, key=lambda task: task.name)
+    pairs = [(task, number) for number in range(1, repeat + 1) for task in named]
+    return [Job(task, arm, number) for task, number in pairs[shard[0] - 1 :: shard[1]] for arm in arms]
+
+
+@dataclass
+class Runner:
+    setup: Setup
+    file: AttemptsFile
+    concurrency: int = 4
+    # For all that the file holds of this model. Attempts under way are finished, and may pass it.
+    max_cost: Decimal | None = None
+    # Hears of each try as it ends, and whether it is its attempt's last.
+    on_try: Callable[[Attempt, bool], None] = lambda attempt, is_last: None
+    stopped_because: str | None = field(default=None, init=False)
+    _given_up: list[str] = field(default_factory=list[str], init=False)
+
+    async def run(self, jobs: Sequence[Job]) -> None:
+        """Those that the file lacks. Raises CannotRun or Invalid."""
+        left = deque(self.file.left_of(jobs))
+        tasks = len({job.task.name for job in left})
+        try:
+            async with open_worlds() as worlds, asyncio.TaskGroup() as group:
+                for _ in range(min(self.concurrency, len(left))):
+                    group.create_task(self._work(worlds, left, tasks))
+        except* (CannotRun, Invalid) as failures:
+            raise failures.exceptions[0] from None
+
+    async def _work(self, worlds: Worlds, left: deque[Job], tasks: int) -> None:
+        while left and self._may_spend():
+            attempt = await self._attempt(worlds, left.popleft())
+            self._given_up = [*self._given_up, attempt.task] if attempt.verdict == "system_error" else []
+            if len(self._given_up) >= _HOPELESS and len(set(self._given_up)) >= min(_HOPELESS, tasks):
+                self.stopped_because = f"attempt after attempt meets a system error: {attempt.error}"
+
+    def _may_spend(self) -> bool:
+        if self.max_cost is not None and self.file.unpriced:
+            self.stopped_because = "an attempt's cost is unknown (no usage, or no price), so the cap cannot be kept"
+        elif self.max_cost is not None and self.file.spent >= self.max_cost:
+            self.stopped_because = f"it has spent {self.file.spent:f} of the {self.max_cost:f} allowed"
+        return self.stopped_because is None
+
+    async def _attempt(self, worlds: Worlds, job: Job) -> Attempt:
+        """Its last try."""
+        tries = 0
+        while True:
+            tries += 1
+            making = Try(self.setup, job)
+            try:
+                await making.make(worlds)
+            except BaseException:
+                if (broken_off := making.record).cost or broken_off.usage:  # the cap must know of it after a resume
+                    self.file.add(broken_off)
+                raise
+            self.file.add(attempt := making.record)
+            is_last = attempt.verdict != "system_error" or tries == _TRIES or not self._may_spend()
+            self.on_try(attempt, is_last)
+            if is_last:
+                return attempt
+            await asyncio.sleep(_PAUSE_SECONDS * (tries - 1))
