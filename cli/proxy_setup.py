@@ -13,7 +13,10 @@ from .shared import CommandError
 Result = TypeVar("Result")
 
 
-def add_log_flag(parser: argparse.ArgumentParser) -> None:
+def add_serving_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-watch", dest="watch", action="store_false", help="reload the config only on SIGHUP, not when it changes"
+    )
     levels = ("debug", "info", "warning", "error")
     parser.add_argument("--log-level", choices=levels, default="info", help="info logs each call (default: info)")
 

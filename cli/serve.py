@@ -5,7 +5,7 @@ import argparse
 from ..policies.loading import load_policy
 from ..policies.policy import Policy
 from ..proxy.server import listening, told_to_stop
-from .proxy_setup import add_log_flag, run_proxy
+from .proxy_setup import add_serving_flags, run_proxy
 from .shared import SUCCESS, add_config_flag
 
 
@@ -13,12 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_flag(parser)
     parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs `auth` (default: 127.0.0.1)")
     parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
-    add_log_flag(parser)
+    add_serving_flags(parser)
 
 
-async def _serve(policy: Policy, host: str, port: int) -> None:
-    async with listening(policy, host, port) as proxy:
+async def _serve(policy: Policy, host: str, port: int, watch: bool) -> None:
+    async with listening(policy, host, port) as proxy, proxy.reloader.reloading(watch=watch):
         lines = [f"  {name}: {proxy.url}/mcp/{name}" for name in policy.workflows]
+        lines.append(f"Inbox: {proxy.url}/ui")
         if proxy.token is not None:
             lines.append(f"Token for the API and the pages (keep it from agents): {proxy.token}")
         # In one write, even if output is unbuffered: whoever waits for it reads it whole.
@@ -27,5 +28,7 @@ async def _serve(policy: Policy, host: str, port: int) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    run_proxy(_serve(load_policy(arguments.config), arguments.host, arguments.port), arguments.log_level)
+    run_proxy(
+        _serve(load_policy(arguments.config), arguments.host, arguments.port, arguments.watch), arguments.log_level
+    )
     return SUCCESS

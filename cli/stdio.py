@@ -5,7 +5,7 @@ import os
 
 from ..policies.loading import load_policy
 from ..proxy.server import serve_on_stdio
-from .proxy_setup import add_log_flag, run_proxy
+from .proxy_setup import add_serving_flags, run_proxy
 from .shared import SUCCESS, CommandError, add_config_flag
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("STATEGATE_RUN"),
         help="the name or token of the run that calls belong to (default: $STATEGATE_RUN)",
     )
-    add_log_flag(parser)
+    add_serving_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -26,5 +26,5 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError(
             f"{policy.path} has no workflow {arguments.workflow!r}; it has {', '.join(policy.workflows)}"
         )
-    run_proxy(serve_on_stdio(policy, arguments.workflow, arguments.run), arguments.log_level)
+    run_proxy(serve_on_stdio(policy, arguments.workflow, arguments.run, watch=arguments.watch), arguments.log_level)
     return SUCCESS

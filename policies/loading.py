@@ -47,6 +47,7 @@ def load_policy(path: str | Path, *, environ: Mapping[str, str] = os.environ, se
         language=language,
         workflows=load_workflows(root["workflows"], records, tuple(upstream_nodes), has_auth="auth" in root),
         # Last, when every included file has been read.
+        files=tuple(Path(document.file).absolute() for document in sources.documents),
         version=hashlib.sha256("\0".join(document.text for document in sources.documents).encode()).hexdigest()[:12],
     )
     sources.raise_problems()

@@ -1,6 +1,6 @@
 """A loaded config: checked, compiled and frozen."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -180,6 +180,14 @@ class Policy:
     records: Mapping[str, Record]
     language: Language
     workflows: Mapping[str, Workflow]
+    # The config's own file, and those that it includes.
+    files: tuple[Path, ...] = ()
+
+    def upstreams_of(self, workflows: Iterable[str] | None) -> set[str]:
+        """None is every workflow."""
+        if workflows is None:
+            return set(self.upstreams)
+        return {upstream for name in workflows for upstream in self.workflows[name].upstreams}
 
     def retry_for(self, upstream: str, tool: Tool | None = None) -> RetrySettings:
         """Key by key, the tool's wins over the upstream's, and that over the file's."""

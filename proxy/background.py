@@ -47,6 +47,11 @@ class Background:
                 await self._ledger.write(work)
                 return
 
+    async def outlast_current(self) -> None:
+        """Waits for the tasks that are running now, but not for later ones."""
+        if self._tasks:
+            await asyncio.wait(set(self._tasks))
+
     async def drain(self, seconds: float) -> None:
         """Lets tasks finish, and cancels those that do not in time."""
         with suppress(TimeoutError):

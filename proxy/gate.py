@@ -33,6 +33,7 @@ class Gate:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
         self._access = access
+        self.calls_in_flight = 0
         self.tasks = HeldTasks(runtime)
         self.policy, self.upstreams, self.catalog = runtime.policy, runtime.upstreams, runtime.catalog
 
@@ -80,11 +81,14 @@ class Gate:
         """Raises RpcError."""
         started = time.perf_counter()
         tool = self.tool_label(request.caller.workflow, request.params["name"])
+        self.calls_in_flight += 1
         try:
             reply = await self._answer(request)
         except BaseException as error:
             report_call(request, tool, outcome_without_reply(error), started)
             raise
+        finally:
+            self.calls_in_flight -= 1
         report_call(request, tool, reply["_meta"][OUTCOME], started, reply)
         return reply
 

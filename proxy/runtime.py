@@ -75,5 +75,5 @@ async def open_runtime(
         await runtime.background.drain(DRAIN_SECONDS)
         flushing.cancel()
         await runtime.journal.flush_if_possible()
-        await asyncio.gather(runtime.sources.close(), upstreams.close())
+        await asyncio.gather(runtime.sources.close(), runtime.upstreams.close())
         await ledger.close()

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import AsyncGenerator, Coroutine, Generator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Any, TypeVar
@@ -13,12 +13,12 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..policies.policy import Policy
-from .access import LOCAL_OPERATOR, Access
+from .access import LOCAL_OPERATOR
 from .api.app import create_api
 from .front.http import McpEndpoint
 from .front.stdio import serve_stdio
-from .gate import Gate
-from .runtime import DRAIN_SECONDS, open_runtime
+from .reloading import Reloader
+from .runtime import DRAIN_SECONDS, Runtime, open_runtime
 from .upkeep import serving
 
 Result = TypeVar("Result")
@@ -33,6 +33,7 @@ class Listening:
     url: str
     # Without `auth`: the token for the API and the pages.
     token: str | None
+    reloader: Reloader
 
 
 class _Server(uvicorn.Server):
@@ -55,11 +56,34 @@ def _bind(policy: Policy, host: str, port: int) -> tuple[socket.socket, bool]:
         raise CannotListen(f"cannot listen on {host}:{port}: {error}") from None
 
 
-def _route(mcp: McpEndpoint, api: ASGIApp) -> ASGIApp:
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (mcp if scope["path"].startswith("/mcp/") else api)(scope, receive, send)
+class _Routes:
+    """The whole HTTP application, under whichever config is current."""
 
-    return app
+    def __init__(self, runtime: Runtime, reloader: Reloader, *, loopback: bool) -> None:
+        self._reloader = reloader
+        self._loopback = loopback
+        self._api = create_api(runtime, reloader.access)
+        self._mcp = McpEndpoint(reloader.gate, loopback=loopback)
+        reloader.on_reload = self._reloaded
+
+    def _reloaded(self) -> None:
+        self._mcp.announce_reload()
+        self._mcp = McpEndpoint(self._reloader.gate, loopback=self._loopback)
+        self._api.state.access = self._reloader.access
+
+    def end_streams(self) -> None:
+        self._mcp.end_streams()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._mcp if scope["path"].startswith("/mcp/") else self._api)(scope, receive, send)
+
+
+@asynccontextmanager
+async def _running(policy: Policy, only: list[str] | None = None) -> AsyncGenerator[tuple[Runtime, Reloader]]:
+    async with open_runtime(policy) as runtime:
+        reloader = Reloader(runtime, only)
+        async with aclosing(reloader), serving(runtime, only):
+            yield runtime, reloader
 
 
 @asynccontextmanager
@@ -67,15 +91,14 @@ async def listening(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> A
     """Serves until the block ends, then drains. Raises CannotListen or LedgerUnavailable."""
     listener, loopback = _bind(policy, host, port)
     with listener:
-        async with open_runtime(policy) as runtime, serving(runtime):
-            access = Access(policy)
-            mcp = McpEndpoint(Gate(runtime, access), loopback=loopback)
-            async with answering(listener, _route(mcp, create_api(runtime, access)), mcp) as url:
-                yield Listening(url, None if policy.auth else access.issue(LOCAL_OPERATOR))
+        async with _running(policy) as (runtime, reloader):
+            routes = _Routes(runtime, reloader, loopback=loopback)
+            async with answering(listener, routes, routes) as url:
+                yield Listening(url, None if policy.auth else reloader.access.issue(LOCAL_OPERATOR), reloader)
 
 
 @asynccontextmanager
-async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint) -> AsyncGenerator[str]:
+async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint | _Routes) -> AsyncGenerator[str]:
     """Serves the app, of which `mcp` is a part, until the block ends. Gives its URL."""
     config = uvicorn.Config(
         app,
@@ -101,10 +124,10 @@ async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint) -> 
         await running
 
 
-async def serve_on_stdio(policy: Policy, workflow: str, run: str | None) -> None:
+async def serve_on_stdio(policy: Policy, workflow: str, run: str | None, *, watch: bool) -> None:
     """Until input ends, or we are told to stop."""
-    async with open_runtime(policy) as runtime, serving(runtime, [workflow]):
-        session = asyncio.create_task(serve_stdio(Gate(runtime, Access(policy)), workflow, run))
+    async with _running(policy, [workflow]) as (_, reloader), reloader.reloading(watch=watch):
+        session = asyncio.create_task(serve_stdio(reloader, workflow, run))
         stop = asyncio.create_task(told_to_stop())
         await asyncio.wait([session, stop], return_when=asyncio.FIRST_COMPLETED)
         stop.cancel()

@@ -102,9 +102,8 @@ async def _keep_sweeping(runtime: Runtime) -> None:
 @asynccontextmanager
 async def serving(runtime: Runtime, only: Collection[str] | None = None) -> AsyncGenerator[None]:
     """`only`: the workflows that this process serves, if not all."""
-    workflows = runtime.policy.workflows
     metrics.start_at_zero(runtime.policy)
-    await runtime.upstreams.start(None if only is None else {u for name in only for u in workflows[name].upstreams})
+    await runtime.upstreams.start(runtime.policy.upstreams_of(only))
     await runtime.lease.renew()
     await take_over_orphans(runtime)
     keeping = asyncio.create_task(runtime.lease.keep())

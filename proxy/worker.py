@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from copy import copy
 
 import structlog
 
@@ -96,7 +97,7 @@ class Worker:
 
     async def _try(self, job: Job) -> TryLater | None:
         try:
-            await self._handlers[job.kind](self._runtime, job)
+            await self._handlers[job.kind](copy(self._runtime), job)  # a reload must not change it under the job
         except TryLater as later:
             return later
         except LedgerUnavailable as error:

@@ -1,6 +1,7 @@
 """What the routes share: strict JSON in, exact JSON out, and the caller's role."""
 
 from collections.abc import Callable, Coroutine, Sequence
+from copy import copy
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
@@ -34,7 +35,8 @@ def page_response(items: Sequence[JsonObject], limit: int) -> Response:
 
 
 async def runtime_of(request: Request) -> Runtime:
-    return request.app.state.runtime
+    """A copy, so that a reload does not change it under the request."""
+    return copy(request.app.state.runtime)
 
 
 Services = Annotated[Runtime, Depends(runtime_of)]

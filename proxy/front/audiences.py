@@ -57,6 +57,16 @@ class Audiences:
     def end_streams(self) -> None:
         self._ended.set()
 
+    def announce_reload(self) -> None:
+        """Any list may have changed, and so may who is allowed to listen: clients must open their streams again."""
+        for stream in self._streams:
+            for method in stream.methods:
+                stream.notify(method, {})
+        for uris in self._legacy_uris.values():
+            _release(uris)
+        self._legacy_uris.clear()
+        self.end_streams()
+
     async def listen(self, call: Call) -> JsonObject:
         """`subscriptions/listen`: returns only when the proxy stops."""
         wanted, notify, workflow = call.params.get("notifications"), call.notify, call.caller.workflow

@@ -61,6 +61,9 @@ class McpEndpoint:
         """Call this as shutdown begins: a server waits for open responses, and these never end by themselves."""
         self._methods.audiences.end_streams()
 
+    def announce_reload(self) -> None:
+        self._methods.audiences.announce_reload()
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})

@@ -12,6 +12,7 @@ from mcp_types import INVALID_REQUEST
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
+from ..reloading import Reloader
 from ..upstreams.framing import Lines, Unparsed
 from ..upstreams.protocol import CANCELLED, LEGACY, MODERN, notification
 from ..upstreams.tasks import Tasks
@@ -20,11 +21,11 @@ from .methods import DEFAULT_LOG_LEVEL, Methods
 from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse, usable_id
 
 
-async def serve_stdio(gate: Gate, workflow: str, run: str | None) -> None:
-    """Returns once input has ended and every request has its answer. Raises AccessDenied for an unknown workflow."""
-    caller = gate.local_caller(workflow)
-    output = _Output()
-    session = _Session(gate, caller, run, output.send)
+async def serve_stdio(reloader: Reloader, workflow: str, run: str | None) -> None:
+    """Returns once input has ended and every request has its answer."""
+    gate, output = reloader.gate, _Output()
+    session = _Session(gate, gate.local_caller(workflow), run, output.send)
+    reloader.on_reload = lambda: session.change_gate(reloader.gate)
     chunks = _read_input()
     lines = Lines(gate.policy.limits.request_bytes)
     try:
@@ -93,6 +94,13 @@ class _Session:
         self._legacy_version = LEGACY[-1]
         self._log_level = DEFAULT_LOG_LEVEL
         self._following = False
+
+    def change_gate(self, gate: Gate) -> None:
+        self._methods.audiences.announce_reload()
+        self._limits, self._methods = gate.policy.limits, Methods(gate)
+        self._caller = gate.local_caller(self._caller.workflow.name)
+        if self._following:
+            self._tasks.spawn(self._methods.audiences.follow(self._caller, self._notify))
 
     def take(self, line: bytes | Unparsed) -> None:
         try:

@@ -14,11 +14,13 @@ __all__ = ["Upstream", "Upstreams"]
 log = structlog.get_logger()
 
 _HTTP_START_SECONDS = 5.0
+_REACH = ("url", "headers", "command", "env", "cwd", "setup")
 
 
 class Upstreams(Mapping[str, Upstream]):
     def __init__(self, settings: Mapping[str, UpstreamSettings], limits: Limits) -> None:
         self._upstreams = {name: Upstream(name, each, limits, self._changed) for name, each in settings.items()}
+        self._settings, self._limits = settings, limits
         self._callbacks: list[OnChange] = []
 
     def __getitem__(self, name: str) -> Upstream:
@@ -36,6 +38,19 @@ class Upstreams(Mapping[str, Upstream]):
         await asyncio.gather(
             *(each.connect(_HTTP_START_SECONDS if each.settings.url else each.settings.timeout) for each in starting)
         )
+
+    def successor(self, settings: Mapping[str, UpstreamSettings], limits: Limits) -> "Upstreams":
+        """For a new config. It shares the upstreams that are reached as before, so their processes keep running."""
+        successor = Upstreams(settings, limits)
+        for name, each in self.items():
+            if name in settings and all(getattr(each.settings, key) == getattr(settings[name], key) for key in _REACH):
+                successor._upstreams[name] = each
+        return successor
+
+    def take_over(self) -> None:
+        """From now on, shared upstreams follow these settings and report their changes here."""
+        for name, each in self.items():
+            each.hand_to(self._settings[name], self._limits, self._changed)
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self.values()))

@@ -65,6 +65,10 @@ class Upstream:
         self._tools_stale = asyncio.Event()
         self._change_announced = False
 
+    def hand_to(self, settings: UpstreamSettings, limits: Limits, on_change: OnChange) -> None:
+        """The connection stays, and keeps its size limit until it is next made."""
+        self.settings, self._limits, self._on_change = settings, limits, on_change
+
     @property
     def connected(self) -> bool:
         return self._link is not None and not self._link.broken.is_set()

@@ -32,17 +32,17 @@ async def request(method, url, token=None, **options):
 class Proxy:
     """`stategate serve` on a config's text. It keeps its port over restarts. Use it in a `with`."""
 
-    def __init__(self, folder, config, *, name="stategate", command=STATEGATE, **environment):
+    def __init__(self, folder, config, *, name="stategate", command=STATEGATE, flags=(), **environment):
         self.config = Path(folder) / f"{name}.yaml"
         self.config.write_text(config)
         self.log = Path(folder) / f"{name}.log"
         self.environment = {**os.environ, "LEDGER": "sqlite:///stategate.db", **environment}
-        self.command = command
+        self.command, self.flags = command, flags
         self.port = 0
         self.process = None
 
     def start(self):
-        command = [*self.command, "serve", "-c", self.config, "--port", str(self.port)]
+        command = [*self.command, "serve", "-c", self.config, "--port", str(self.port), *self.flags]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=self.environment)
         assert select.select([self.process.stdout], [], [], 90)[0], "the proxy did not start"
