@@ -13,6 +13,7 @@ from ..postconditions.values import as_map
 
 _MADE = ("ok", "unconfirmed")
 _NO_GOAL = "(Write here what the user asked for.)"
+_NOTE = "`state` has only the rows that the run read, and `expect` demands what it did, right or wrong. Check both."
 
 
 class _Rows:
@@ -121,9 +122,9 @@ def _portable(assertion: JsonObject, before: JsonObject, workflow: Workflow) -> 
     return assertion | {"key": row.get(own_key), **picked}
 
 
-def yaml_lines(task: JsonObject) -> Iterator[str]:
+def yaml_lines(task: JsonObject, note: str = _NOTE) -> Iterator[str]:
     """YAML with JSON for its values: a line a row, and no value that a reader could take for another."""
-    yield "# `state` has only the rows that the run read, and `expect` demands what it did, right or wrong. Check both."
+    yield f"# {note}"
     for name, value in task.items():
         if as_list(value):
             yield from (f"{name}:", *(f"  - {_inline(item)}" for item in value))

@@ -10,6 +10,7 @@ from .shared import CommandError
 # All are imported to build the parser, so each leaves slow imports to its `run`.
 ACTIONS = {
     "run": "run an agent on tasks, with and without each guard",
+    "import": "convert ThinkingBox's tasks, which are for evaluation only",
     "report": "pass rates, costs and failures for each model and arm",
     "select": "pick the tasks that are worth training on",
     "groups": "export attempts with 0/1 rewards, in groups for GRPO",

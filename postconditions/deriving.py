@@ -3,19 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from .jsontext import Json, JsonObject, dumps
-from .offline import States
+from .offline import States, shapes_of
 from .paths import beneath, beneath_item, value_or_null
 from .rows import Row
 from .values import as_list, as_map, to_json
 
 
-def derive(before: Json, after: Json, ignore: Mapping[str, Sequence[str]] | None = None) -> JsonObject:
+def derive(
+    before: Json,
+    after: Json,
+    ignore: Mapping[str, Sequence[str]] | None = None,
+    *,
+    records: Mapping[str, JsonObject] | None = None,
+) -> JsonObject:
     """An assertion file that demands this change and no other, apart from `ignore` (fields, by table).
 
-    Raises MalformedInput.
+    `records` is what `check` will be given, since their `types` say what counts as a change. Raises MalformedInput.
     """
     states = States(before, after)
-    states.ignore = ignore or {}
+    states.records, states.ignore = shapes_of(records), ignore or {}
     expect: list[JsonObject] = []
     for table in states.after:
         for row in states.changed_rows(table):

@@ -38,7 +38,7 @@ class Backend:
         """Each upstream's whole answer to `__reserved__geteffects`. Raises Outage."""
         effects: dict[str, JsonObject] = {}
         for upstream in self._resettable:
-            value = as_object(result_value(await _call(upstream, _EFFECTS, {}, Outage)))
+            value = as_object(result_value(await call_reserved(upstream, _EFFECTS, {}, Outage)))
             if value.keys() == {"result"} and isinstance(value["result"], str):  # how SDKs wrap a tool's string
                 with suppress(ValueError):
                     value = as_object(loads(value["result"]))
@@ -72,7 +72,9 @@ class Backend:
         if self.database is None and not self._resettable:
             raise CannotRun(f"no upstream offers {_INIT}, so {task.path} needs `sql` to set up and read its records")
         for upstream in self._resettable:
-            await _call(upstream, _INIT, {"config": task.init_for(upstream.name)}, CannotRun, about=f"{task.path}: ")
+            await call_reserved(
+                upstream, _INIT, {"config": task.init_for(upstream.name)}, CannotRun, about=f"{task.path}: "
+            )
 
     async def tear_down(self) -> None:
         """The state has been read, and the next attempt sets its own, so the answer is of no account."""
@@ -81,7 +83,7 @@ class Backend:
                 await upstream.request("tools/call", {"name": _TEARDOWN, "arguments": {}}, timeout=_TEARDOWN_SECONDS)
 
 
-async def _call(
+async def call_reserved(
     upstream: Upstream, tool: str, arguments: JsonObject, refusal: type[Exception], about: str = ""
 ) -> JsonObject:
     timeout = max(upstream.settings.timeout, _START_SECONDS)

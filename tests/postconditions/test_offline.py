@@ -214,3 +214,12 @@ def test_derive():
         B1 | {"where": {"id": 2, "amount": 7}, "count": 1},
     ]
     assert check(file, BEFORE, state)
+
+
+def test_derive_takes_the_types_that_check_will():
+    before, right = ({"ticket": {"20": row}} for row in ({"v": "1.1", "tags": [1, 2]}, {"v": "1.10", "tags": [2, 1]}))
+    records = {"ticket": {"types": {"v": "string", "tags": "set"}}}
+    file = derive(before, right, records=records)
+    assert file["expect"] == [{"record": "ticket", "key": "20", "fields": {"v": "1.10"}}]
+    assert check(file, before, right, records=records)
+    assert not check(file, before, before, records=records)

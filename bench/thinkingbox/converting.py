@@ -1,0 +1,124 @@
+"""From what was read and surveyed to the contents of our files. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...policies.results import as_object
+from ...postconditions.deriving import derive
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.offline import check
+from ...postconditions.states import tables_of
+from ...postconditions.values import as_instant, as_list, as_map, as_number
+from ..outages import CannotRun
+from .checkout import Domain
+from .survey import Surveyed
+
+CONFIG, DEFAULTS, LAUNCHER = "stategate.yaml", "_defaults.yaml", "thinkingbox_server"
+
+_READING = {"get", "check", "search", "lookup", "validate", "verify"}
+# Sent twice, it stores the same values twice. A task may rightly set a ticket back to what it was.
+_IDEMPOTENT = {"zendesk_update_item"}
+# Their judge is shown only that message, and ours the whole conversation.
+_LAST_MESSAGE = "Judge only the assistant's last message."
+
+
+def upstream_of(domain: Domain, python: str) -> JsonObject:
+    env = domain.env | {"PYTHONPATH": str(domain.source)}
+    return {
+        "command": [_literal(python), "-m", LAUNCHER, domain.module, "${THINKINGBOX_SEARCH:-local}"],
+        "env": {name: _literal(value) for name, value in env.items()},
+        "timeout": "120s",
+    }
+
+
+def _literal(text: str) -> str:
+    return text.replace("${", "$${")
+
+
+def workflow_of(domain: Domain, offered: Mapping[str, JsonObject]) -> JsonObject:
+    """Raises CannotRun."""
+    if lacking := [name for name in domain.tools if name not in offered]:
+        raise CannotRun(f"the scenario of {domain.name} lists {lacking[0]}, which its server does not offer")
+    return {"upstreams": [domain.name], "tools": {name: tool_of(offered[name]) for name in domain.tools}}
+
+
+def tool_of(definition: JsonObject) -> Json:
+    """The tools have no annotations, so their names tell. One that does not say that it reads is a write."""
+    name: str = definition["name"]
+    action = as_object(as_object(as_object(definition.get("inputSchema")).get("properties")).get("action"))
+    actions = [each for each in as_list(action.get("enum")) or () if isinstance(each, str)]
+    if reading := [each for each in actions if each.partition("_")[0] in _READING]:
+        cases = [{"when": f"has(args.action) && args.action in {reading}", "effect": "read"}, {"effect": "write"}]
+        return "read" if reading == actions else {"cases": cases}
+    if name in _IDEMPOTENT:
+        return {"effect": "write", "idempotent": True}
+    return "read" if not actions and _READING & set(name.split("_")) else "write"
+
+
+def records_of(states: Iterable[JsonObject], ungraded: Mapping[str, Sequence[str]]) -> dict[str, JsonObject]:
+    """The types that make us compare as their hash does. Raises MalformedInput.
+
+    It sorts each list of scalars, and takes text as it is spelt, so that "105.0" is not "105.00".
+    """
+    seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for state in states:
+        for name, table in tables_of(state, "state").items():
+            for row in table.rows.values():
+                for field in row.keys() - set(ungraded.get(name, ())):
+                    for path, kind in _kinds(row[field], field):
+                        seen[name, path].add(kind)
+    records: dict[str, JsonObject] = {}
+    for (name, path), kinds in sorted(seen.items()):
+        if kind := "set" if kinds == {"scalars"} else "string" if kinds - {"text"} == {"spelling"} else None:
+            records.setdefault(name, {"types": {}})["types"][path] = kind
+    return records
+
+
+def _kinds(value: Json, path: str) -> Iterator[tuple[str, str]]:
+    """What stands at each path. A null and an empty list fit any type, so they say nothing."""
+    if isinstance(value, str):
+        yield path, "text" if as_number(value) is None and as_instant(value) is None else "spelling"
+    elif (members := as_map(value)) is not None:
+        yield path, "other"
+        for name, member in members.items():
+            yield from _kinds(member, f"{path}.{name}")
+    elif items := as_list(value):
+        yield path, "scalars" if all(isinstance(item, str | int | float) for item in items) else "other"
+        for item in items:
+            yield from _kinds(item, f"{path}.*")
+    elif value not in (None, []):
+        yield path, "other"
+
+
+def defaults_of(domain: Domain, ungraded: Mapping[str, Sequence[str]], records: JsonObject) -> JsonObject:
+    return {
+        "config": f"../{CONFIG}",
+        "workflow": domain.name,
+        "exact": True,
+        "ignore": ungraded,
+        "records": records,
+        "instructions": domain.instructions,
+        "upstreams": {domain.name: {"preload": [domain.module], "init": {"sources": domain.policy_sources}}},
+    }
+
+
+def task_of(found: Surveyed, ungraded: Mapping[str, Sequence[str]], records: JsonObject) -> JsonObject:
+    """Raises CannotRun, if its assertions differ from the server's grade on either state that is known."""
+    task = found.task
+    assertions = derive(found.before, found.right, ungraded, records=records)
+    for state, passes in ((found.right, True), (found.before, found.passes_untouched)):
+        verdict = check(assertions, found.before, state, records=records)
+        if verdict.verdict != ("passed" if passes else "failed"):
+            about = "the right end state" if state is found.right else "doing nothing"
+            raise CannotRun(f"{task.uid}: our verdict on {about} differs from its server's grade: {verdict}")
+    return {
+        "defaults": DEFAULTS,
+        "name": task.uid,
+        # In each file, so that a copy keeps it.
+        "evaluation_only": True,
+        "user": {"goal": task.query, "knows": [task.user_context] if task.user_context else []},
+        "expect": assertions["expect"],
+        "questions": [{"ask": f"{_LAST_MESSAGE} {rubric}"} for rubric in task.rubrics],
+        "script": [{"tool": tool, "arguments": arguments} for tool, arguments in task.right_calls],
+        "init": {"data_patch": task.data_patch},
+    }
