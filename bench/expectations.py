@@ -40,7 +40,7 @@ class Expectation:
 
 def load_expectation(part: Callable[[str], Node], spec: TaskSpec, workflow: Workflow, state: JsonObject) -> Expectation:
     """`part` gives the node of one of the task's keys. Mistakes are reported at their nodes."""
-    files = [AssertionFile(exact=spec.exact, ignore={table: list(paths) for table, paths in spec.ignore.items()})]
+    files = [AssertionFile.model_validate({"exact": spec.exact, "ignore": spec.ignore})]
     nodes = [each for item in part("expect").items() for each in _flattened(item, files)]
     parsed = [(node, assertion) for node in nodes if (assertion := node.parse(AssertionSpec)) and not node.is_faulty]
     ignore: dict[str, list[str]] = {}

@@ -17,7 +17,7 @@ from ..bench.agents.script import MISTAKES, ScriptedAgent
 from ..bench.arms import GUARDS, guards_of
 from ..bench.attempting import Setup
 from ..bench.chat import Chat
-from ..bench.prices import load_prices
+from ..bench.prices import Prices, load_prices
 from ..bench.task_format import APPROVERS
 from ..bench.tasks import Task, load_tasks
 from ..bench.worlds.faults import FAULTS
@@ -51,10 +51,9 @@ def setup_of(arguments: argparse.Namespace, tasks: Sequence[Task], client_for: _
     faults = _shares("--faults", arguments.faults or "0", FAULTS, split=True)
     if sum(faults.values()) > 1 + 1e-9:
         raise CommandError("--faults: the shares add up to more than 1")
-    approver = next((each for each in APPROVERS if each == arguments.approver), None)
-    if arguments.approver is not None and approver is None:
+    if arguments.approver not in (None, *APPROVERS):
         raise CommandError(f"--approver is one of {', '.join(APPROVERS)}")
-    prices = load_prices(arguments.prices) if arguments.prices else {}
+    prices: Prices = load_prices(arguments.prices) if arguments.prices else {}
     for model in (arguments.model, arguments.user_model, arguments.judge_model) if arguments.max_cost else ():
         if model is not None and model not in prices:
             raise CommandError(f"--max-cost needs --prices, with a price for {model}{suggestion(model, prices)}")
@@ -62,7 +61,7 @@ def setup_of(arguments: argparse.Namespace, tasks: Sequence[Task], client_for: _
         agent=_agent(arguments, tasks, client_for),
         seed=arguments.seed,
         faults=faults,
-        approver=approver,
+        approver=arguments.approver,
         user_model=_chat(arguments, "user", client_for),
         judge=_chat(arguments, "judge", client_for),
         prices=prices,

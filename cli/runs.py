@@ -3,9 +3,9 @@
 import argparse
 
 from ..bench.exporting import task_of_run, yaml_lines
+from ..policies.loading import load_policy
 from .api_access import Api, add_action, run_action
 from .printing import finding_lines, moment, print_run, print_table
-from .proxy_setup import policy_of
 from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, CommandError, add_config_flag, print_json
 
 run = run_action
@@ -63,7 +63,7 @@ async def _close(api: Api, arguments: argparse.Namespace) -> int:
 
 
 async def _export(api: Api, arguments: argparse.Namespace) -> int:
-    found, policy = await api.ask("GET", f"/v1/runs/{arguments.id}"), policy_of(arguments, secrets=False)
+    found, policy = await api.ask("GET", f"/v1/runs/{arguments.id}"), load_policy(arguments.config, secrets=False)
     if found["workflow"] not in policy.workflows:
         raise CommandError(f"{policy.path} does not have this run's workflow, whose records name the task's tables.")
     task = task_of_run(found, policy, arguments.goal)

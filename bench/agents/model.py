@@ -63,7 +63,7 @@ class ModelAgent:
 
 
 def _function(tool: JsonObject) -> JsonObject:
-    parameters = {"properties": {}, **tool["inputSchema"]}
+    parameters: JsonObject = {"properties": {}, **tool["inputSchema"]}
     described = {"name": tool["name"], "description": tool.get("description") or "", "parameters": parameters}
     return {"type": "function", "function": described}
 
