@@ -7,6 +7,7 @@ from ..ledger.calls import OWN
 from ..ledger.runs import Run
 from ..policies.past_calls import past_call
 from ..postconditions.jsontext import JsonObject
+from .calls.rounds import is_half_made
 from .runtime import Runtime
 
 
@@ -19,7 +20,7 @@ async def other_calls(runtime: Runtime, run_id: str, *, but: str | None = None) 
     await runtime.journal.flush()
     history = await runtime.ledger.read(lambda tx: calls.of_run(tx, run_id))
     return [
-        past_call(call.tool, call.arguments, call.status, call.rule, call.result)
+        past_call(call.tool, call.arguments, "unknown" if is_half_made(call) else call.status, call.rule, call.result)
         for call in history
         if call.id != but and call.effect != OWN
     ]

@@ -33,6 +33,7 @@ workflows:
     rules:
       - {name: not-frozen, when: "account(args.id).frozen", then: deny, message: The account is frozen.}
       - {name: limit, tools: [pay], when: "account(args.id).paid + args.amount > 1000", then: deny}
+      - {name: three-payments, tools: [pay], when: "calls.filter(c, c.tool == 'pay' && c.sent).size() >= 3", then: deny}
       - {name: large, tools: [pay], when: "args.amount >= 500", then: hold}
 """
 

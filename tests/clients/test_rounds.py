@@ -193,3 +193,12 @@ async def test_a_half_made_write_is_never_said_to_have_changed_nothing(session, 
         assert closed.json()["verdict"] == "not_verified"
         note = next(call["note"] for call in (await bank_gate.run(agent.run))["calls"] if call["tool"] == "pay")
         assert "a person must check" in note and "Nothing was changed" not in note
+
+
+async def test_a_half_made_write_counts_against_a_limit_on_calls(session, bank):
+    async with session() as agent:
+        await agent.round(9)  # this one has changed nothing
+        for amount in (1, 2, 3):
+            await agent.round(amount, early=True)
+        assert outcome(await agent.round(4, early=True))["rule"] == "three-payments"
+        assert bank.payments[agent.account] == [1, 2, 3]
