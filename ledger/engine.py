@@ -6,16 +6,16 @@ import threading
 import time
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, create_engine, make_url
+from sqlalchemy import Connection, Engine, create_engine, inspect, make_url
 from sqlalchemy.exc import DBAPIError
 
 from .transaction import LedgerUnavailable
 
 POOL_SIZE = 8
+# The newest migration. Known here, so that opening a current ledger need not import Alembic.
+FORMAT = "1"
+# Our own, since the database may hold an application's Alembic tables too.
+_VERSION_TABLE = "stategate_version"
 # Alembic keeps its state in globals.
 _ALEMBIC = threading.Lock()
 _MIGRATION_LOCK = 0x5747_A7E0
@@ -65,15 +65,19 @@ def _use_write_ahead_log(connection: Connection) -> None:
 
 
 def _migrate(connection: Connection) -> None:
+    sqlite = connection.dialect.name == "sqlite"
+    if sqlite:
+        _use_write_ahead_log(connection)
+    if _revision(connection) == FORMAT:
+        return
+    from alembic import command
+    from alembic.config import Config
+    from alembic.script import ScriptDirectory
+
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
     config.attributes["connection"] = connection
     scripts = ScriptDirectory.from_config(config)
-    sqlite = connection.dialect.name == "sqlite"
-    if sqlite:
-        _use_write_ahead_log(connection)
-    if _revision(connection) == scripts.get_current_head():
-        return
     # Replicas that start together take turns, and the later ones find nothing to do.
     if sqlite:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -89,5 +93,6 @@ def _migrate(connection: Connection) -> None:
 
 
 def _revision(connection: Connection) -> str | None:
-    # Our own version table, since the database may hold an application's Alembic tables too.
-    return MigrationContext.configure(connection, opts={"version_table": "stategate_version"}).get_current_revision()
+    if not inspect(connection).has_table(_VERSION_TABLE):
+        return None
+    return connection.exec_driver_sql(f"SELECT version_num FROM {_VERSION_TABLE}").scalar()

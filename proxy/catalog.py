@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import structlog
-from mcp.shared.inbound import x_mcp_header_map
 
 from ..policies.arguments import ArgumentChecker
 from ..policies.policy import OWN_TOOLS, Policy, Tool, ToolSource, Workflow
@@ -18,6 +17,7 @@ from ..postconditions.jsontext import JsonObject
 from .messages import INVALID_PARAMS, RpcError
 from .own_tools import own_tools
 from .upstreams import Upstream, Upstreams
+from .upstreams.headers import mirrored_arguments
 from .upstreams.protocol import TOOLS_CHANGED
 
 log = structlog.get_logger()
@@ -64,7 +64,7 @@ class Listed:
     @cached_property
     def mirrors_arguments(self) -> bool:
         """Whether callers must repeat some arguments in `Mcp-Param-*` headers."""
-        return bool(x_mcp_header_map(self.checker.shown_schema))
+        return bool(mirrored_arguments(self.checker.shown_schema))
 
 
 @dataclass

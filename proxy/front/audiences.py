@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
-
 from ...policies.policy import Workflow
 from ...policies.results import as_list
 from ...postconditions.jsontext import JsonObject
@@ -13,6 +11,8 @@ from ..messages import Caller, Notify, RpcError
 from ..upstreams import Upstream, Upstreams
 from ..upstreams.protocol import (
     ACKNOWLEDGED,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
     LIST_CHANGE_FLAGS,
     RESOURCE_UPDATED,
     SUBSCRIPTION_ID,

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from mcp_types import INVALID_PARAMS
-
 from ...postconditions.jsontext import JsonObject
 from ..messages import Caller, Notify, RpcError, ToolRequest
-from ..upstreams.protocol import MODERN
+from ..upstreams.protocol import INVALID_PARAMS, MODERN
 from .parsing import RequestId
 
 

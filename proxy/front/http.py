@@ -4,26 +4,36 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from urllib.parse import parse_qs
 
-from mcp.shared.inbound import validate_mcp_param_headers
-from mcp_types import (
-    HEADER_MISMATCH,
-    INVALID_PARAMS,
-    INVALID_REQUEST,
-    METHOD_NOT_FOUND,
-    MISSING_REQUIRED_CLIENT_CAPABILITY,
-    UNSUPPORTED_PROTOCOL_VERSION,
-)
 from starlette.types import Receive, Scope, Send
 
 from ...policies.results import as_object
-from ...postconditions.jsontext import JsonObject
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
-from ..upstreams.protocol import CANCELLED, LEGACY, MODERN
+from ..upstreams.headers import argument_mismatch
+from ..upstreams.protocol import (
+    CANCELLED,
+    HEADER_MISMATCH,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LEGACY,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    MODERN,
+    UNSUPPORTED_PROTOCOL_VERSION,
+)
 from .calls import Call
 from .methods import Methods
 from .origins import Origins
-from .parsing import BadMessage, Message, RequestId, error_reply, modern_capabilities, parse, usable_id
+from .parsing import (
+    BadMessage,
+    Message,
+    RequestId,
+    error_reply,
+    modern_capabilities,
+    parse,
+    unsupported_version,
+    usable_id,
+)
 from .replies import Header, Reply
 from .sessions import Sessions, new_session_header
 
@@ -166,8 +176,8 @@ class McpEndpoint:
         listed = self._gate.catalog.listed(caller.workflow, name)
         if listed is not None and listed.mirrors_arguments:
             arguments = as_object(message.params.get("arguments"))
-            if rejection := validate_mcp_param_headers(listed.checker.shown_schema, arguments, headers):
-                raise BadMessage(rejection.code, rejection.message, message.id)
+            if mismatch := argument_mismatch(listed.checker.shown_schema, arguments, headers):
+                raise BadMessage(HEADER_MISMATCH, mismatch, message.id)
 
     async def _answer(self, call: Call, reply: Reply) -> None:
         reply.cancels_on_disconnect = call.modern
@@ -242,8 +252,7 @@ def _preflight(headers: dict[str, str]) -> list[Header]:
 
 async def _acknowledge(message: Message | None, version: str, reply: Reply) -> None:
     if version != MODERN and version not in LEGACY:
-        data: JsonObject = {"supported": [MODERN], "requested": version}
-        raise BadMessage(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", None, data)
+        raise unsupported_version(version, None)
     if message is None:
         raise BadMessage(INVALID_REQUEST, "This server sends no requests, so it takes no replies")
     if not message.method.startswith("notifications/"):

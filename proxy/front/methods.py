@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD_NOT_FOUND
 
 from ...policies.policy import Workflow
 from ...policies.results import as_object
@@ -13,7 +12,16 @@ from ...postconditions.jsontext import JsonObject
 from ..gate import Gate
 from ..messages import AccessDenied, Notify, RpcError
 from ..telemetry.requests import Incoming
-from ..upstreams.protocol import IDENTITY, LEGACY, LOG_MESSAGE, MODERN
+from ..upstreams.protocol import (
+    IDENTITY,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    LEGACY,
+    LOG_LEVEL_META_KEY,
+    LOG_MESSAGE,
+    METHOD_NOT_FOUND,
+    MODERN,
+)
 from . import tasks
 from .audiences import Audiences
 from .calls import Call

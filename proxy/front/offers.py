@@ -3,7 +3,6 @@
 import asyncio
 
 import structlog
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 
 from ...policies.outcomes import Outcome
 from ...policies.policy import Workflow
@@ -14,6 +13,7 @@ from ..messages import Notify, RpcError
 from ..telemetry.requests import Outgoing
 from ..upstreams import Upstream
 from ..upstreams.handshake import ListFailed, describe, read_pages
+from ..upstreams.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from .calls import Call
 from .uris import allows, fits
 

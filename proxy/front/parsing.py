@@ -5,19 +5,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-from mcp_types import (
-    CLIENT_CAPABILITIES_META_KEY,
-    INVALID_PARAMS,
-    INVALID_REQUEST,
-    PARSE_ERROR,
-    PROTOCOL_VERSION_META_KEY,
-)
-
 from ...policies.results import as_object
 from ...postconditions.jsontext import Json, JsonObject, loads, loads_strict
 from ..messages import RpcError
-from ..upstreams.protocol import MODERN, is_array, is_object
+from ..upstreams.headers import NAME_BEARING_METHODS, decode_header_value
+from ..upstreams.protocol import (
+    CLIENT_CAPABILITIES_META_KEY,
+    HEADER_MISMATCH,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    MODERN,
+    PARSE_ERROR,
+    PROTOCOL_VERSION_META_KEY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+    is_array,
+    is_object,
+)
 
 RequestId = str | int
 
@@ -111,14 +114,35 @@ def content_fault(message: JsonObject, depth: int) -> str | None:
 
 def modern_capabilities(message: Message, headers: Mapping[str, str] | None) -> JsonObject:
     """Check a modern request's envelope, against its HTTP headers if it has any. Raises BadMessage."""
-    body = {"method": message.method, "params": message.params}
-    name_param = "taskId" if message.method.startswith("tasks/") else None
-    route = classify_inbound_request(body, headers=headers, supported_modern_versions=(MODERN,), name_param=name_param)
-    if isinstance(route, InboundLadderRejection):
-        raise BadMessage(route.code, route.message, message.id, route.data)
-    if not is_object(route.client_capabilities):
+    meta = message.meta
+    if missing := [key for key in (PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY) if key not in meta]:
+        raise BadMessage(INVALID_PARAMS, f"params._meta lacks the required {' and '.join(missing)}", message.id)
+    version, capabilities = meta[PROTOCOL_VERSION_META_KEY], meta[CLIENT_CAPABILITIES_META_KEY]
+    if headers is not None and (header := _mismatched_header(message, version, headers)):
+        raise BadMessage(HEADER_MISMATCH, f"The {header} header does not match the request's body", message.id)
+    if not isinstance(version, str):
+        raise BadMessage(INVALID_PARAMS, f'"{PROTOCOL_VERSION_META_KEY}" must be a string', message.id)
+    if version != MODERN:
+        raise unsupported_version(version, message.id)
+    if not is_object(capabilities):
         raise BadMessage(INVALID_PARAMS, f'"{CLIENT_CAPABILITIES_META_KEY}" must be an object', message.id)
-    return route.client_capabilities
+    return capabilities
+
+
+def _mismatched_header(message: Message, version: Json, headers: Mapping[str, str]) -> str | None:
+    if version is None or headers.get("mcp-protocol-version") != version:
+        return "mcp-protocol-version"
+    if headers.get("mcp-method") != message.method:
+        return "mcp-method"
+    key = "taskId" if message.method.startswith("tasks/") else NAME_BEARING_METHODS.get(message.method)
+    if key is None or (name := message.params.get(key)) is None:
+        return None
+    return None if "mcp-name" in headers and decode_header_value(headers["mcp-name"]) == name else "mcp-name"
+
+
+def unsupported_version(requested: str, request_id: RequestId | None) -> BadMessage:
+    data: JsonObject = {"supported": [MODERN], "requested": requested}
+    return BadMessage(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", request_id, data)
 
 
 def error_reply(request_id: RequestId | None, error: RpcError) -> JsonObject:

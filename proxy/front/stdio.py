@@ -7,14 +7,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from mcp_types import INVALID_REQUEST
-
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
 from ..reloading import Reloader
 from ..upstreams.framing import Lines, Unparsed
-from ..upstreams.protocol import CANCELLED, LEGACY, MODERN, notification
+from ..upstreams.protocol import CANCELLED, INVALID_REQUEST, LEGACY, MODERN, notification
 from ..upstreams.tasks import Tasks
 from .calls import Call
 from .methods import DEFAULT_LOG_LEVEL, Methods

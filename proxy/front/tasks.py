@@ -1,13 +1,11 @@
 """The methods of the tasks extension. Only a held call becomes a task."""
 
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY
-
 from ...ledger.transaction import LedgerUnavailable
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..held_tasks import HeldTasks
 from ..messages import AccessDenied, RpcError
-from ..upstreams.protocol import is_object
+from ..upstreams.protocol import INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, is_object
 from .calls import Call
 
 EXTENSION = "io.modelcontextprotocol/tasks"

@@ -4,9 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate, Variable
+if TYPE_CHECKING:
+    from mcp.shared.uri_template import UriTemplate, Variable
 
 _MOST_DECODINGS = 3
 # Servers resolve each of these to somewhere else: some drop a ";parameter", or trailing spaces.
@@ -16,7 +18,9 @@ _ROOTED = re.compile(r"/|~|[A-Za-z][A-Za-z0-9+.-]*:/")
 
 
 @lru_cache(maxsize=1024)
-def _template(pattern: str) -> UriTemplate | None:
+def _template(pattern: str) -> "UriTemplate | None":
+    from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate  # slow, and seldom needed
+
     try:
         return UriTemplate.parse(pattern)
     except InvalidUriTemplate:
@@ -57,7 +61,7 @@ def _stays_inside(uri: str, pattern: str) -> bool:
     return all(_is_plain(variable, values.get(variable.name, []), pattern) for variable in template.variables)
 
 
-def _is_plain(variable: Variable, value: str | list[str], pattern: str) -> bool:
+def _is_plain(variable: "Variable", value: str | list[str], pattern: str) -> bool:
     for piece in [value] if isinstance(value, str) else value:
         text = _decoded(piece)
         if text is None or _DOT_SEGMENT.search(text):

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
 import aiohttp
-from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
 from yarl import URL
 
 from ...policies.outcomes import Outcome
@@ -16,6 +15,7 @@ from ...policies.retries import retry_after_seconds
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ..messages import Notify
 from .framing import Events, TooLarge
+from .headers import NAME_BEARING_METHODS, encode_header_value
 from .link import Link, answers, outcome_of
 from .protocol import ACKNOWLEDGED, IDENTITY, is_array, is_object
 from .redaction import Redactor

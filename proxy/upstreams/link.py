@@ -4,15 +4,15 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
-
 from ...policies.outcomes import Outcome
 from ...policies.results import as_object
 from ...postconditions.jsontext import Json, JsonObject
 from ..messages import Notify
 from .protocol import (
     CANCELLED,
+    INTERNAL_ERROR,
     LOG_MESSAGE,
+    METHOD_NOT_FOUND,
     MODERN,
     PROGRESS,
     SUBSCRIPTION_ID,

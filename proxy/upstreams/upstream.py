@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
 import structlog
-from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
 
 from ...policies.classify import classify
 from ...policies.outcomes import Outcome
@@ -17,6 +16,7 @@ from ..background import wait_for
 from ..messages import Notify
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
+from .headers import argument_headers, mirrored_arguments
 from .http_link import HttpLink, Pool
 from .link import Link
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
@@ -119,7 +119,7 @@ class Upstream:
 
     def _param_headers(self, link: Link, params: JsonObject) -> dict[str, str] | None:
         header_map = self._header_maps.get(params.get("name", ""))
-        return mcp_param_headers(header_map, as_object(params.get("arguments"))) if header_map and link.modern else None
+        return argument_headers(header_map, as_object(params.get("arguments"))) if header_map and link.modern else None
 
     async def watch(self, uris: Collection[str]) -> None:
         """Have updates of these resources reported as changes, until as many calls of `unwatch`."""
@@ -250,11 +250,7 @@ class Upstream:
                 raise
             return {}
         schemas = ((name, tool.get("inputSchema")) for name, tool in tools.items())
-        self._header_maps = {
-            name: header_map
-            for name, schema in schemas
-            if (header_map := x_mcp_header_map(schema)) and find_invalid_x_mcp_header(schema) is None
-        }
+        self._header_maps = {name: mirrored for name, schema in schemas if (mirrored := mirrored_arguments(schema))}
         return tools
 
     async def _keep_listed(self, link: Link) -> None:

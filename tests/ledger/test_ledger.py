@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from stategate.ledger import jobs, leases, locks, runs
-from stategate.ledger.engine import open_engine
+from stategate.ledger.engine import FORMAT, open_engine
 from stategate.ledger.runs import Run
 from stategate.ledger.schema import metadata
 from stategate.ledger.store import Ledger
@@ -38,6 +38,7 @@ def test_the_migrations_build_the_schema(url):
     with engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "stategate_version"})
         assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == FORMAT
     engine.dispose()
 
 
