@@ -1,9 +1,11 @@
 import asyncio
+import os
 import re
+import sys
 from pathlib import Path
 
 from stategate.approvals.states import MOVES
-from tests.support.proxy import Agent, request
+from tests.support.proxy import Agent, Proxy, request
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,3 +56,15 @@ def test_every_link_between_pages_leads_somewhere():
                 if anchor not in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}:
                     broken.append((file.name, f"{target}#{anchor}"))
     assert broken == []
+
+
+async def test_the_readmes_config(tmp_path):
+    config = re.search(r"```yaml\n(.*?)```", page("README.md"), re.DOTALL)[1]
+    assert len(config.splitlines()) == 20
+    with Proxy(tmp_path, config, PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}") as proxy:
+        agent = proxy.agent("hotel", None, None)
+        held = await agent.call("modify_booking", id="B-1001", room_type="deluxe")
+        assert (await agent.call("get_booking", id="B-1001")).data["room_type"] == "suite"
+        await proxy.decide(held.approval, proxy.generated_token)
+        await proxy.ended(held.approval, proxy.generated_token)
+        assert (await agent.claim()).data["verdict"] == "passed"
