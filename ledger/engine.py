@@ -30,7 +30,9 @@ def open_engine(url: str) -> Engine:
         with _ALEMBIC, engine.connect() as connection:
             _migrate(connection)
     except ModuleNotFoundError as error:
-        raise LedgerUnavailable("a PostgreSQL ledger needs the extra: pip install 'stategate[postgres]'") from error
+        raise LedgerUnavailable(
+            "a PostgreSQL ledger needs the extra: pip install '.[postgres]' in a checkout"
+        ) from error
     except (DBAPIError, OSError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
         raise LedgerUnavailable(f"cannot open {make_url(url).render_as_string()}: {cause}") from error

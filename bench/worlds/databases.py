@@ -58,7 +58,7 @@ class Database:
         try:
             return create_engine(url, poolclass=NullPool, hide_parameters=True)
         except ImportError:
-            raise CannotRun("PostgreSQL needs the extra: pip install 'stategate[postgres]'") from None
+            raise CannotRun("PostgreSQL needs the extra: pip install '.[postgres]' in a checkout") from None
 
     def _on_server(self, statement: str) -> None:
         if self._plan.server is not None:

@@ -101,7 +101,7 @@ def _otlp_module(signal: str, name: str) -> Any:
     try:
         return import_module(f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.{name}")
     except ImportError:
-        raise _Unusable("OTLP over grpc needs: pip install 'stategate[grpc]'") from None
+        raise _Unusable("OTLP over grpc needs: pip install '.[grpc]' in a checkout") from None
 
 
 def _one_line(item: Any) -> str:
