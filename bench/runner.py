@@ -61,7 +61,7 @@ class Runner:
         if self.max_cost is not None and self.file.unpriced:
             self.stopped_because = "an attempt's cost is unknown (no usage, or no price), so the cap cannot be kept"
         elif self.max_cost is not None and self.file.spent >= self.max_cost:
-            self.stopped_because = f"it has spent {self.file.spent:f} of the {self.max_cost:f} allowed"
+            self.stopped_because = f"it has spent {self.file.spent.normalize():f} of the {self.max_cost:f} allowed"
         return self.stopped_because is None
 
     async def _attempt(self, worlds: Worlds, job: Job) -> Attempt:

@@ -1,6 +1,5 @@
 """From task files to Tasks, or to a list of all that is wrong with them."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ from ..policies.environment import Environment
 from ..policies.loading import load_policy
 from ..policies.nodes import Node, Sources
 from ..policies.policy import Policy, Workflow
-from ..postconditions.jsontext import Json, JsonObject, dump_bytes
+from ..policies.repeats import fingerprint
+from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.states import MalformedInput, tables_of
 from .expectations import Expectation, load_expectation
 from .task_format import TaskSpec, User
@@ -109,12 +109,13 @@ class _Loader:
         workflow = _workflow(part("workflow"), spec, policy)
         if workflow is not None:
             _check_upstreams(part, spec, policy, workflow)
+            _check_script(part("script"), workflow)
         expectation = workflow and load_expectation(part, spec, workflow, state or {})
         sources.raise_problems()
         assert spec.user and workflow and expectation  # or there was a problem
         # By value, so that a change of layout or of a comment is none.
         facts = [root.value, shared.document.text if spec.defaults else None, state, sql and sql.schema]
-        version = hashlib.sha256(dump_bytes([*facts, expectation.assertions, policy.version])).hexdigest()[:12]
+        version = fingerprint(policy.version, {"task": facts, "expect": expectation.assertions})[:12]
         return Task(spec.name or path.stem, path, version, spec, spec.user, policy, workflow, state, sql, expectation)
 
     def _read(self, sources: Sources, path: Path) -> tuple[Node, TaskSpec]:
@@ -204,6 +205,15 @@ def _workflow(node: Node, spec: TaskSpec, policy: Policy) -> Workflow | None:
         return next(iter(policy.workflows.values()))
     node.report(f"is missing; {policy.path.name} has {', '.join(policy.workflows) or 'none'}")
     return None
+
+
+def _check_script(steps: Node, workflow: Workflow) -> None:
+    """A mistake may well name a tool that the workflow lacks."""
+    for step in () if workflow.relays_all or steps.is_faulty else steps.parts:
+        for tool in (step["check"]["tool"], *([] if "mistake" in step else [step["tool"]])):
+            if tool.text:
+                tool.check_name("tool", tool.text, workflow.tools)
+        _check_script(step["otherwise"], workflow)
 
 
 def _check_upstreams(part: Callable[[str], Node], spec: TaskSpec, policy: Policy, workflow: Workflow) -> None:

@@ -10,14 +10,14 @@ from tests.policies.configs import DOCS
 SCHEMA_FILE = DOCS / "schemas" / "config.json"
 
 
-class _Untitled(GenerateJsonSchema):
+class Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema):
         return False
 
 
 def config_schema() -> dict:
-    schema = ConfigSpec.model_json_schema(schema_generator=_Untitled)
-    return {"$schema": _Untitled.schema_dialect, **schema, "title": "stategate config"}
+    schema = ConfigSpec.model_json_schema(schema_generator=Untitled)
+    return {"$schema": Untitled.schema_dialect, **schema, "title": "stategate config"}
 
 
 if __name__ == "__main__":
