@@ -14,6 +14,7 @@ ACTIONS = {
     "report": "pass rates, costs and failures for each model and arm",
     "select": "pick the tasks that are worth training on",
     "groups": "export attempts with 0/1 rewards, in groups for GRPO",
+    "serve": "serve tasks as an OpenEnv environment, with the verdict as the reward",
     "parity": "list where two tool-call parsers differ",
 }
 

@@ -15,38 +15,44 @@ from ..postconditions.values import as_map
 from .shared import add_json_flag
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_condition_flags(parser: argparse.ArgumentParser) -> None:
+    """The tasks, and all that surrounds the agent."""
     add = parser.add_argument
     add("tasks", nargs="*", type=Path, metavar="TASK", help="files, or folders of them (default: the help desk's)")
     add("-c", "--config", type=Path, metavar="FILE", help="default: the one that each task names, or stategate.yaml")
-    add("-o", "--out", type=Path, default=Path("attempts.jsonl"), metavar="FILE", help="default: attempts.jsonl")
-    add("--arms", default="none,all", help="of none, surface, retry, rules, approvals, verify, all (default: none,all)")
-    add("--repeat", type=_count, default=3, metavar="N", help="attempts at each task in each arm (default: 3)")
     add("--seed", type=int, default=0, help="of the faults and the script's mistakes (default: 0)")
     add("--faults", metavar="SHARE", help="of calls: 0.1, or refused=0.1,dropped=0,lost=0.05 (default: none)")
     add("--approver", metavar="HOW", help="approve, reject, right_calls or silent (default: as each task says)")
+    add("--timeout", type=_positive(float), default=900.0, metavar="SECONDS", help="of a conversation (default: 900)")
+
+    add = parser.add_argument_group("other models").add_argument
+    add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint ($OPENAI_BASE_URL)")
+    for role, does in (("user", "plays the user (default: a script)"), ("judge", "answers the tasks' questions")):
+        add(f"--{role}-model", metavar="NAME", help=does)
+        add(f"--{role}-base-url", metavar="URL", help=f"if not --base-url; its key is $STATEGATE_{role.upper()}_KEY")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_condition_flags(parser)
+    add = parser.add_argument
+    add("-o", "--out", type=Path, default=Path("attempts.jsonl"), metavar="FILE", help="default: attempts.jsonl")
+    add("--arms", default="none,all", help="of none, surface, retry, rules, approvals, verify, all (default: none,all)")
+    add("--repeat", type=_count, default=3, metavar="N", help="attempts at each task in each arm (default: 3)")
     add_json_flag(parser)
 
     add = parser.add_argument_group("the agent (default: each task's script)").add_argument
     add("--model", metavar="NAME", help="a model at --base-url; its key is $OPENAI_API_KEY")
-    add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint ($OPENAI_BASE_URL)")
     add("--options", type=_object, metavar="JSON", help='more for each request, such as {"temperature": 0}')
     add("--max-steps", type=_count, default=50, metavar="N", help="a model's completions an attempt (default: 50)")
     add("--program", type=_command, metavar="COMMAND", help="your own agent, which is given an MCP URL")
     add("--mistakes", metavar="SHARE", help="the script's: 0, or overreach=0.5,gives_up=0.1 (default: 0.25 each)")
     add("--name", help="what the report calls the agent (default: the model's name)")
 
-    add = parser.add_argument_group("other models").add_argument
-    for role, does in (("user", "plays the user (default: a script)"), ("judge", "answers the tasks' questions")):
-        add(f"--{role}-model", metavar="NAME", help=does)
-        add(f"--{role}-base-url", metavar="URL", help=f"if not --base-url; its key is $STATEGATE_{role.upper()}_KEY")
-
     add = parser.add_argument_group("limits").add_argument
     add("--concurrency", type=_count, default=4, metavar="N", help="default: 4")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do only the Ith of N parts, from 1/N")
     add("--prices", type=Path, metavar="FILE", help="{model: {input, cached, output}}, a million tokens")
     add("--max-cost", type=_positive(Decimal), metavar="AMOUNT", help="start no attempt once so much is spent")
-    add("--timeout", type=_positive(float), default=900.0, metavar="SECONDS", help="of a conversation (default: 900)")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-import httpx
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -16,7 +15,7 @@ from ..bench.attempts_file import AttemptsFile, open_attempts
 from ..bench.outages import CannotRun
 from ..bench.runner import Runner, plan
 from .bench_files import warn
-from .bench_setup import arms_of, setup_of, tasks_of
+from .bench_setup import arms_of, clients_in, setup_of, tasks_of
 from .printing import print_table
 from .proxy_setup import run_proxy
 from .shared import NOT_VERIFIED, SUCCESS, CommandError, print_json
@@ -37,18 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
 async def _run(arguments: argparse.Namespace) -> int:
     arms, tasks = arms_of(arguments.arms), tasks_of(arguments)
     async with AsyncExitStack() as stack:
-
-        def client_for(host: str) -> httpx.AsyncClient:
-            # A web proxy named in the environment cannot reach our loopback.
-            is_local = host in ("localhost", "::1") or host.startswith("127.")
-            timeout = httpx.Timeout(arguments.timeout, connect=10)
-            client = httpx.AsyncClient(
-                timeout=timeout, trust_env=not is_local, limits=httpx.Limits(max_connections=None)
-            )
-            stack.push_async_callback(client.aclose)
-            return client
-
-        setup = setup_of(arguments, tasks, client_for)
+        setup = setup_of(arguments, tasks, clients_in(stack, arguments))
         if setup.judge is None and (asking := sum(bool(task.spec.questions) for task in tasks)):
             warn(f"With no --judge-model, tasks that have questions ({asking}) are at best not_verified.")
         jobs = plan(tasks, arms, arguments.repeat, arguments.shard)

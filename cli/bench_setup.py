@@ -4,7 +4,9 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,26 +49,41 @@ def arms_of(text: str) -> list[str]:
     return list(dict.fromkeys(name or "none" for name in names))
 
 
-def setup_of(arguments: argparse.Namespace, tasks: Sequence[Task], client_for: _Client) -> Setup:
+def clients_in(stack: AsyncExitStack, arguments: argparse.Namespace) -> _Client:
+    def client_for(host: str) -> httpx.AsyncClient:
+        # A web proxy named in the environment cannot reach our loopback.
+        is_local = host in ("localhost", "::1") or host.startswith("127.")
+        timeout = httpx.Timeout(arguments.timeout, connect=10)
+        client = httpx.AsyncClient(timeout=timeout, trust_env=not is_local, limits=httpx.Limits(max_connections=None))
+        stack.push_async_callback(client.aclose)
+        return client
+
+    return client_for
+
+
+def conditions_of(arguments: argparse.Namespace, client_for: _Client) -> Callable[[Agent], Setup]:
     faults = _shares("--faults", arguments.faults or "0", FAULTS, split=True)
     if sum(faults.values()) > 1 + 1e-9:
         raise CommandError("--faults: the shares add up to more than 1")
     if arguments.approver not in (None, *APPROVERS):
         raise CommandError(f"--approver is one of {', '.join(APPROVERS)}")
-    prices: Prices = load_prices(arguments.prices) if arguments.prices else {}
-    for model in (arguments.model, arguments.user_model, arguments.judge_model) if arguments.max_cost else ():
-        if model is not None and model not in prices:
-            raise CommandError(f"--max-cost needs --prices, with a price for {model}{suggestion(model, prices)}")
-    return Setup(
-        agent=_agent(arguments, tasks, client_for),
+    return partial(
+        Setup,
         seed=arguments.seed,
         faults=faults,
         approver=arguments.approver,
         user_model=_chat(arguments, "user", client_for),
         judge=_chat(arguments, "judge", client_for),
-        prices=prices,
         timeout=arguments.timeout,
     )
+
+
+def setup_of(arguments: argparse.Namespace, tasks: Sequence[Task], client_for: _Client) -> Setup:
+    prices: Prices = load_prices(arguments.prices) if arguments.prices else {}
+    for model in (arguments.model, arguments.user_model, arguments.judge_model) if arguments.max_cost else ():
+        if model is not None and model not in prices:
+            raise CommandError(f"--max-cost needs --prices, with a price for {model}{suggestion(model, prices)}")
+    return replace(conditions_of(arguments, client_for)(_agent(arguments, tasks, client_for)), prices=prices)
 
 
 def _agent(arguments: argparse.Namespace, tasks: Sequence[Task], client_for: _Client) -> Agent:

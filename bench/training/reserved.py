@@ -33,7 +33,7 @@ def refuse_reserved(value: Json) -> None:
                 "so training commands refuse them; if the task is your own, rename it"
             )
     if line.get("evaluation_only") not in (None, False):
-        raise ValueError("this line's task is for evaluation only, so training commands refuse it")
+        raise ValueError("this task is for evaluation only, so training commands refuse it")
 
 
 def trainable_attempt(value: Json, model: str) -> Attempt:

@@ -1,0 +1,150 @@
+"""One client's episodes. Each is an attempt as `bench run` makes them, with the client as its agent."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from websockets.asyncio.server import ServerConnection
+
+from ...policies.documents import Invalid
+from ...postconditions.jsontext import JsonObject, dumps
+from ...postconditions.values import as_map, show, suggestion
+from ..agents.scene import Agent, Scene
+from ..attempting import Job, Setup, Try
+from ..outages import CannotRun
+from ..tasks import Task
+from ..training import reward
+from ..worlds.world import Worlds
+from .messages import CallTool, Observation, Refusal, Reset, Start, State, Step, observed, parse_request
+
+
+@dataclass
+class Suite:
+    """What all sessions share."""
+
+    tasks: Sequence[Task]
+    arm: str
+    setup_for: Callable[[Agent], Setup]
+    most_steps: int
+    # Hears of each episode that got no reward.
+    on_system_error: Callable[[str], None]
+    _unseeded: Iterator[int] = field(default_factory=count, init=False)
+
+    def job(self, start: Start) -> Job:
+        """The same seed gives the same task and the same faults. Raises Refusal."""
+        named = {task.name: task for task in self.tasks}
+        if start.task is not None and start.task not in named:
+            raise Refusal("VALIDATION_ERROR", f"there is no task {show(start.task)}{suggestion(start.task, named)}")
+        number = next(self._unseeded) if start.seed is None else start.seed
+        return Job(named[start.task or sorted(named)[number % len(named)]], self.arm, number + 1)
+
+
+class _Abandoned(Exception):
+    """The client reset or closed in the middle of an episode, which is then not graded."""
+
+    def __init__(self, reset: Reset | None) -> None:
+        self.reset = reset
+
+
+class Session:
+    model = "openenv"
+    description = "an OpenEnv client"
+
+    def __init__(self, suite: Suite, worlds: Worlds, connection: ServerConnection) -> None:
+        self._suite, self._worlds, self._connection = suite, worlds, connection
+        self._state = State()
+        # The client waits for a reply.
+        self._owes = False
+        self._last = Observation()
+
+    async def run(self) -> None:
+        """Until the client closes. Raises ConnectionClosed."""
+        request = await self._next()
+        while request is not None:
+            try:
+                if isinstance(request, Step):
+                    raise Refusal("EXECUTION_ERROR", "no episode is under way: reset first")
+                last_reply = await self._episode(request.data)
+            except Refusal as refusal:
+                last_reply = refusal.frame
+            except _Abandoned as abandoned:
+                request = abandoned.reset
+                continue
+            # An episode that timed out between two steps is told of in answer to the next.
+            if not self._owes and not isinstance(request := await self._next(), Step):
+                continue
+            await self._reply(last_reply)
+            request = await self._next()
+
+    async def _episode(self, start: Start) -> JsonObject:
+        """Its last reply. Raises Refusal, so that a trainer cannot take a system error for a reward of 0."""
+        job = self._suite.job(start)
+        self._state = State(episode_id=start.episode_id or secrets.token_hex(8), task=job.task.name)
+        making = Try(self._suite.setup_for(self), job)
+        try:
+            await making.make(self._worlds)
+        except (CannotRun, Invalid) as error:
+            raise self._system_error(job, str(error)) from None
+        attempt = making.record
+        if (earned := reward(attempt.verdict)) is None:
+            raise self._system_error(job, str(attempt.error))
+        # Findings tell the right answer, so they stay out of the observation.
+        return observed(self._last, earned, {"verdict": attempt.verdict, "findings": attempt.findings})
+
+    def _system_error(self, job: Job, why: str) -> Refusal:
+        self._suite.on_system_error(message := f"system_error in {job.task.name}: {why}")
+        return Refusal("EXECUTION_ERROR", message)
+
+    async def work(self, scene: Scene) -> bool:
+        tools = [
+            {"name": tool["name"], "description": tool.get("description") or "", "input_schema": tool["inputSchema"]}
+            for tool in await scene.world.tools()
+        ]
+        instructions = await scene.world.instructions()
+        self._last = Observation(role="user", text=scene.task.user.goal, instructions=instructions, tools=tools)
+        while self._state.step_count < self._suite.most_steps:
+            await self._reply(observed(self._last))
+            if not isinstance(request := await self._next(), Step):
+                raise _Abandoned(request)
+            self._state.step_count += 1
+            self._last, action = Observation(), request.data
+            if isinstance(action, CallTool):
+                self._last = await _call(scene, action)
+            elif action.done:
+                scene.say(action.text)
+                return True
+            elif (answer := await scene.ask(action.text)) is None:
+                return False
+            else:
+                self._last = Observation(role="user", text=answer)
+        return False
+
+    async def _next(self) -> Reset | Step | None:
+        """None for a close. Whatever needs no episode is answered here."""
+        while True:
+            try:
+                request = parse_request(await self._connection.recv())
+            except Refusal as refusal:
+                await self._reply(refusal.frame)
+                continue
+            if isinstance(request, Reset | Step):
+                self._owes = True
+                return request
+            if request.type == "close":
+                return None
+            await self._reply({"type": "state", "data": self._state.model_dump()})
+
+    async def _reply(self, frame: JsonObject) -> None:
+        self._owes = False
+        await self._connection.send(dumps(frame))
+
+
+async def _call(scene: Scene, action: CallTool) -> Observation:
+    """A malformed call is answered and not raised, or a model could void an episode that is going badly."""
+    if (arguments := as_map({} if action.arguments is None else action.arguments)) is None:
+        why = f"The arguments must be one JSON object, not: {show(action.arguments)}"
+        exchange = scene.world.refuse(action.tool_name, why)
+    else:
+        exchange = await scene.world.call(action.tool_name, arguments)
+    return Observation(role="tool", text=exchange.text, is_error=bool(exchange.reply.get("isError")))
