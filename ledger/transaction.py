@@ -66,6 +66,9 @@ class Transaction:
         return self._cursor.rowcount
 
     def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> int:
+        if self._postgresql:
+            # psycopg's executemany is a pipeline, in which the server never times out a client that has stalled.
+            return sum(self.run(sql, **row) for row in rows)
         self._cursor.executemany(self._adapt(sql), rows)
         return self._cursor.rowcount
 

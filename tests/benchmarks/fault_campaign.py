@@ -40,6 +40,9 @@ def show(reports):
         print(f"\n{arm}\n  told: {dict(Counter(report.told.values()))}\n  struck: {dict(report.hits)}")
         if report.events:
             print(f"  requests: {dict(report.endings)}\n  webhooks: {len(report.webhooks)}")
+        notes = Counter(each["note"][:100] for each in report.approvals if each["status"] == "failed")
+        for note, times in notes.most_common(6):
+            print(f"  approved, then failed, {times} times: {note!r}")
         for check, found in report.broken.items():
             print(f"  {check}: {len(found)}, such as {found[0]}")
 

@@ -19,6 +19,7 @@ from .wire import HttpDoor
 from .work import is_tight, write_number
 
 _OUTAGE_SECONDS = 0.3
+_APPROVALS = "SELECT a.id, a.status, a.arguments, note FROM approvals a JOIN calls ON calls.id = call_id"
 _UNFINISHED = (
     "SELECT 'call', id FROM calls WHERE status IN ('sending', 'unknown', 'held')"
     " UNION ALL SELECT 'lock', name FROM locks"
@@ -145,7 +146,7 @@ async def through_proxy(plan, folder, postgres=None):
             unfinished = await _left_unfinished(fleet)
             settling.cancel()
         calls = parsed(await fleet.sql("SELECT status, arguments FROM calls WHERE effect = 'write'"), "arguments")
-        approvals = parsed(await fleet.sql("SELECT id, status, arguments FROM approvals"), "arguments")
+        approvals = parsed(await fleet.sql(_APPROVALS), "arguments")
         events = parsed(await fleet.sql("SELECT type, actor, subject, data FROM events ORDER BY seq"), "data")
     log = fleet.log_lines()
     findings = {
