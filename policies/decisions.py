@@ -105,13 +105,19 @@ def created_rows(plan: Plan, scope: Scope) -> tuple[Ref, ...]:
     return tuple(dict.fromkeys(ref for refs in rows for ref in refs))
 
 
+_ALLOWED = Decision("allow", ())
+
+
 def decide(workflow: Workflow, tool: Tool, plan: Plan, scope: Scope) -> Decision:
     """Every rule is evaluated. Deny beats hold beats warn, and a rule that cannot be evaluated denies."""
-    found = _each(lambda rule: _match(rule, scope, workflow.shadow or rule.shadow), workflow.rules_for(tool.name))
+    suspects = workflow.screen_for(tool.name).suspects(scope)
+    found = _each(lambda rule: _match(rule, scope, workflow.shadow or rule.shadow), suspects)
     matches = [match for match in found if match is not None]
     if plan.effect == "irreversible":
         message = f"{tool.name} cannot be undone, so a person must approve it."
         matches.append(Match(_irreversible_rule(), "hold", message, shadow=workflow.shadow))
+    if not matches:
+        return _ALLOWED
     return Decision(_strictest(match for match in matches if not match.shadow), tuple(matches))
 
 

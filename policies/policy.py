@@ -12,6 +12,7 @@ from ..postconditions.assertions import Assertion
 from ..postconditions.language import Expression, Language, Template, Value
 from ..postconditions.records import RecordShape
 from .error_matches import ErrorMatch
+from .screening import Screen
 from .settings import AuthSettings, Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings
 
 Effect = Literal["read", "write", "irreversible", "relay"]
@@ -83,8 +84,9 @@ class Tool:
     timeout: float | None = None
     errors: tuple[ErrorMatch, ...] = ()
     retry: RetrySettings | None = None
-    # Whether its rules, cases, pins or expects use `calls`.
+    # Whether its rules, cases, pins or expects use `calls`; and whether any but its rules do.
     uses_calls: bool = False
+    plans_by_calls: bool = False
 
     @cached_property
     def may_read(self) -> bool:
@@ -143,6 +145,16 @@ class Workflow:
     def rules_for(self, tool: str) -> tuple[Rule, ...]:
         """In the file's order."""
         return self._rules_by_tool.get(tool, self._rules_by_tool[None])
+
+    def screen_for(self, tool: str) -> Screen:
+        key = tool if tool in self._rules_by_tool else None
+        if key not in self._screens:
+            self._screens[key] = Screen(self.rules_for(tool), self.language)
+        return self._screens[key]
+
+    @cached_property
+    def _screens(self) -> dict[str | None, Screen]:
+        return {}
 
     @cached_property
     def _rules_by_tool(self) -> dict[str | None, tuple[Rule, ...]]:

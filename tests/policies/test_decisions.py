@@ -143,3 +143,23 @@ def test_a_pin_with_no_value_refuses(tmp_path):
         with pytest.raises(Refusal) as refusal:
             pins(context)
         assert "who" in refusal.value.detail
+
+
+def test_rules_decide_together_as_each_would_alone(tmp_path):
+    sources = ["args.a", "args.b > 1 // why", "args.a == 'x' ? args.b : false", "args.c.exists(x, x == 1)", "false"]
+
+    def workflow(chosen):
+        rules = ", ".join(f'{{name: r{sources.index(when)}, when: "{when}", then: warn}}' for when in chosen)
+        return workflow_of(tmp_path, f"tools: {{t: write}}, rules: [{rules}]")
+
+    def matches(workflow, args):
+        return [(match.rule.name, match.then, match.error) for match in decision(workflow, "t", args).matches]
+
+    together, alone = workflow(sources), [workflow([when]) for when in sources]
+    values, allowed = [False, True, 0, 2, None, "x", "\0", 2**70, [0], [1], ...], 0
+    for chosen in itertools.product(values, repeat=3):
+        args = {name: value for name, value in zip("abc", chosen, strict=True) if value is not ...}
+        expected = [match for one in alone for match in matches(one, args)]
+        assert matches(together, args) == expected, args
+        allowed += not expected
+    assert allowed
