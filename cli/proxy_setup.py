@@ -1,6 +1,7 @@
 """What the commands that run the proxy's code share: its config, logs, telemetry and errors."""
 
 import argparse
+import gc
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -23,6 +24,9 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
 
 def run_proxy(main: Coroutine[Any, Any, Result], log_level: str) -> Result:
     logs.configure(log_level)
+    # What is loaded by now stays for good, and a call's objects go by their reference counts: seldom look for cycles.
+    gc.freeze()
+    gc.set_threshold(10_000)
     try:
         with exporting():
             return run_on_fastest_loop(main)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
@@ -58,7 +58,16 @@ class Call:
     finished_at: float | None = None
 
 
+class Version(NamedTuple):
+    """Once a call has ended, whatever changes it changes this too."""
+
+    id: str
+    status: CallStatus
+    finished_at: float | None
+
+
 _calls = Mapper(Call, schema.calls)
+_ENDING = ("status", "error_class", "rule", "attempts", "result", "note", "evidence", "lease", "finished_at")
 
 
 def add(tx: Transaction, *calls: Call) -> None:
@@ -68,6 +77,12 @@ def add(tx: Transaction, *calls: Call) -> None:
 
 def save(tx: Transaction, call: Call) -> None:
     _calls.update(tx, call)
+
+
+def save_ending(tx: Transaction, call: Call) -> None:
+    """Only what can change once it is `sending`: each column that is set has its indexes written again."""
+    gives_up_its_place = call.position is None
+    _calls.update(tx, call, *_ENDING, *(["position"] if gives_up_its_place else []))
 
 
 def get(tx: Transaction, call_id: str) -> Call | None:
@@ -81,6 +96,12 @@ def status_and_lease(tx: Transaction, call_id: str) -> tuple[CallStatus | None, 
 
 def of_run(tx: Transaction, run_id: str) -> list[Call]:
     return _calls.all(tx, "WHERE run_id = :run ORDER BY id", run=run_id)
+
+
+def versions(tx: Transaction, run_id: str) -> list[Version]:
+    """Of the run's calls to upstreams' tools, oldest first."""
+    sql = "SELECT id, status, finished_at FROM calls WHERE run_id = :run AND effect <> :own ORDER BY id"
+    return list(map(Version._make, tx.all(sql, run=run_id, own=OWN)))
 
 
 def before(tx: Transaction, run_id: str, call_id: str, *, limit: int) -> list[Call]:

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Table
@@ -27,6 +28,11 @@ def first_id_at(prefix: str, seconds: float) -> str:
 _random = random.Random()
 
 
+@cache
+def _update(table: str, columns: tuple[str, ...]) -> str:
+    return f"UPDATE {table} SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE id = :id"
+
+
 class Mapper(Generic[Model]):
     """Maps a dataclass whose fields are named as the table's columns."""
 
@@ -34,6 +40,7 @@ class Mapper(Generic[Model]):
         self._model = model
         self._table = table.name
         self._columns = [column.name for column in table.columns]
+        self._all_but_id = tuple(name for name in self._columns if name != "id")
         self._json = frozenset(column.name for column in table.columns if column.info.get("json"))
         names = ", ".join(self._columns)
         self._select = f"SELECT {names} FROM {table.name} "
@@ -41,8 +48,8 @@ class Mapper(Generic[Model]):
 
     def _values(self, item: Model, columns: Iterable[str]) -> dict[str, Any]:
         values = {name: getattr(item, name) for name in columns}
-        for name in self._json.intersection(values):
-            if values[name] is not None:
+        for name in self._json:
+            if values.get(name) is not None:
                 values[name] = dumps(values[name])
         return values
 
@@ -58,9 +65,8 @@ class Mapper(Generic[Model]):
 
     def update(self, tx: Transaction, item: Model, *columns: str) -> None:
         """Writes the named columns, or all of them."""
-        names = columns or [name for name in self._columns if name != "id"]
-        assignments = ", ".join([f"{name} = :{name}" for name in names])
-        tx.run(f"UPDATE {self._table} SET {assignments} WHERE id = :id", **self._values(item, ("id", *names)))
+        names = columns or self._all_but_id
+        tx.run(_update(self._table, names), **self._values(item, ("id", *names)))
 
     def all(self, tx: Transaction, clause: str, /, **parameters: Any) -> list[Model]:
         return [self._item(row) for row in tx.all(self._select + clause, **parameters)]

@@ -88,6 +88,8 @@ fingerprints = Table(
     Column("run_id", Text, primary_key=True),
     Column("fingerprint", Text, primary_key=True),
     _text("call_id"),
+    # One tree to write, not a table and an index.
+    sqlite_with_rowid=False,
 )
 
 approvals = Table(
@@ -181,6 +183,7 @@ locks = Table(
     _text("holder"),
     _text("lease", nullable=True),
     Index("locks_by_holder", "holder"),
+    sqlite_with_rowid=False,
 )
 
 sessions = Table(

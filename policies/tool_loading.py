@@ -61,6 +61,7 @@ class ToolLoader:
             errors=spec.errors,
             retry=spec.retry,
             uses_calls="calls" in compiler.names,
+            plans_by_calls="calls" in compiler.names,
         )
 
     def _cases(self, node: Node, tool: ToolSpec, compiler: Compiler) -> tuple[Case, ...]:

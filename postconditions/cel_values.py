@@ -18,6 +18,16 @@ from .values import as_list, as_map
 MAX_DEPTH = 100
 
 
+class Unchanging(dict[str, Any]):
+    """A map that many evaluations will see and nobody will change, so that it is converted once."""
+
+    __slots__ = ("converted",)
+
+    def __init__(self, members: Mapping[str, Any]) -> None:
+        super().__init__(members)
+        self.converted = Converted(members)
+
+
 class Converted:
     """A value as the runtime takes it. `tainted` says that some part of it is unusable."""
 
@@ -31,6 +41,9 @@ class Converted:
     def _convert(self, value: Any, depth: int) -> Any:
         if type(value) is str and value.isascii() and "\0" not in value:  # most values are
             return value
+        if type(value) is Unchanging and depth <= 1:
+            self.tainted |= value.converted.tainted
+            return value.converted.value
         if isinstance(value, str):
             return str(value) if is_safe_text(value) else self._unusable("text holds a NUL or a lone surrogate")
         if value is None or value is True or value is False:

@@ -10,6 +10,7 @@ from ..policies.policy import Policy
 from .background import Background
 from .catalog import Catalog
 from .failures import FailureCounts
+from .histories import Histories
 from .journal import Journal
 from .lease import Lease
 from .records.reader import Reader
@@ -33,6 +34,7 @@ class Runtime:
     ledger: Ledger
     lease: Lease
     journal: Journal
+    histories: Histories
     runs: RunFinder
     turns: Turns
     failures: FailureCounts
@@ -63,6 +65,7 @@ async def open_runtime(
         ledger=ledger,
         lease=Lease(ledger, policy.limits.lease),
         journal=Journal(ledger),
+        histories=Histories(ledger),
         runs=RunFinder(ledger),
         turns=Turns(),
         failures=FailureCounts(),

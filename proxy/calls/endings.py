@@ -33,7 +33,7 @@ def record_ending(
     if stored is None or (only_from is not None and stored != only_from):
         return False
     call.lease, call.finished_at = None, time.time()
-    calls.save(tx, call)
+    calls.save_ending(tx, call)
     if call.status == "unknown":
         locks.block_rows(tx, call.id, lease)
         jobs.add(tx, LOOK_AGAIN, {"call": call.id}, lane=f"verify:{workflow}", delay=0.5)

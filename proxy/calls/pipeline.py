@@ -28,10 +28,13 @@ async def handle(active: ActiveCall) -> JsonObject:
     """The reply to a call whose tool is on the workflow's surface. Raises RunClosed."""
     try:
         reader = active.runtime.reader()
-        await load_history(active)
+        if active.listed.tool.plans_by_calls:
+            await load_history(active)
         await check_arguments(active, reader)
         plan = await make_plan(active, reader)
         if plan.effect in ("read", "relay"):
+            if active.history is None:
+                await load_history(active)
             decision = await apply_rules(active, plan, reader)
             if decision.action != "hold":
                 return await send_read(active, decision)

@@ -57,6 +57,8 @@ async def read_back(
 ) -> ReadBack:
     """The rows before are those in the call's evidence. `patient` gives a lagging store its time to `settle`."""
     touched, watched = stored_changes(call), stored_changes(call, "watched")
+    if not (touched or watched or plan.case.creates or plan.case.expect):
+        return ReadBack([], [], "unseen", WriteCheck((), 0, None), None)
     since = time.time()
     while True:
         reader = runtime.reader()

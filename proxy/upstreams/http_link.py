@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import lru_cache
 
 import aiohttp
 from yarl import URL
@@ -93,10 +94,7 @@ class HttpLink(Link):
         if timeout is None:
             session, limits = self._pool.aside, _ENDLESS
         else:
-            # Connecting has a shorter limit of its own, since only then do we know that nothing was written.
-            connect = min(timeout / 2, _CONNECT_SECONDS)
-            session = self._pool.calls
-            limits = aiohttp.ClientTimeout(total=timeout, connect=connect, ceil_threshold=math.inf)
+            session, limits = self._pool.calls, _limits(timeout)
         started = time.monotonic()
         try:
             # aiohttp resends only idempotent methods by itself, and POST is not one.
@@ -269,6 +267,12 @@ class HttpLink(Link):
                 ):
                     pass
         self.broken.set()
+
+
+@lru_cache(64)
+def _limits(timeout: float) -> aiohttp.ClientTimeout:
+    # Connecting has a shorter limit of its own, since only then do we know that nothing was written.
+    return aiohttp.ClientTimeout(total=timeout, connect=min(timeout / 2, _CONNECT_SECONDS), ceil_threshold=math.inf)
 
 
 def _is_stream(response: aiohttp.ClientResponse) -> bool:

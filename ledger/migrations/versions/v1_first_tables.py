@@ -125,6 +125,7 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("call_id", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", "fingerprint"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "jobs",
@@ -169,6 +170,7 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text(), nullable=False),
         sa.Column("lease", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
+        sqlite_with_rowid=False,
     )
     op.create_index("locks_by_holder", "locks", ["holder"], unique=False)
     op.create_table(

@@ -1,0 +1,65 @@
+"""A run's calls as expressions see them. Each look asks the ledger which there are, and reads only what is new."""
+
+from typing import NamedTuple
+
+from ..ledger import calls
+from ..ledger.calls import Call, Version
+from ..ledger.store import Ledger
+from ..ledger.transaction import Transaction
+from ..policies.past_calls import past_call
+from ..postconditions.cel_values import Unchanging
+from ..postconditions.jsontext import JsonObject, dump_bytes
+from .calls.rounds import is_half_made
+
+# As JSON text. In memory it takes some ten times that.
+_KEPT_BYTES = 1024 * 1024
+# Past this, reading the whole run is quicker.
+_READ_SINGLY = 8
+# These can change with no change of version: an approver edits a held call, a tool asks again.
+_UNDER_WAY = ("held", "input_required", "sending")
+
+
+class _Item(NamedTuple):
+    value: Unchanging
+    size: int
+
+
+_History = dict[Version, _Item]
+
+
+def _item(call: Call) -> _Item:
+    status = "unknown" if is_half_made(call) else call.status
+    value = Unchanging(past_call(call.tool, call.arguments, status, call.rule, call.result))
+    return _Item(value, len(dump_bytes(value)))
+
+
+def _brought_up_to_date(tx: Transaction, run_id: str, known: _History) -> _History:
+    versions = calls.versions(tx, run_id)
+    stale = [version.id for version in versions if version not in known or version.status in _UNDER_WAY]
+    read = calls.of_run(tx, run_id) if len(stale) > _READ_SINGLY else [calls.get(tx, call_id) for call_id in stale]
+    fresh = {call.id: _item(call) for call in read if call is not None}
+    return {version: fresh.get(version.id) or known[version] for version in versions}
+
+
+class Histories:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # With their sizes, the longest unused first.
+        self._kept: dict[str, tuple[_History, int]] = {}
+        self._size = 0
+
+    async def of_run(self, run_id: str, *, but: str | None) -> list[JsonObject]:
+        known: _History = self._kept[run_id][0] if run_id in self._kept else {}
+        history = await self._ledger.read(lambda tx: _brought_up_to_date(tx, run_id, known))
+        self._keep(run_id, history)
+        return [item.value for version, item in history.items() if version.id != but]
+
+    def _keep(self, run_id: str, history: _History) -> None:
+        if run_id in self._kept:
+            self._size -= self._kept.pop(run_id)[1]
+        size = sum(item.size for item in history.values())
+        if 0 < size <= _KEPT_BYTES:
+            self._kept[run_id] = history, size
+            self._size += size
+        while self._size > _KEPT_BYTES:
+            self._size -= self._kept.pop(next(iter(self._kept)))[1]
