@@ -5,7 +5,7 @@ ARGS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint tools constraints check-venv
+.PHONY: benchmark demo test lint tools constraints check-venv
 .NOTPARALLEL:
 
 demo: .venv/has-stategate
@@ -25,6 +25,15 @@ tools: .venv/has-dev-tools
 	@for script in .ci/install-*; do \
 		if [ -x "$$script" ]; then echo "$$script"; PYTHON="$(CURDIR)/$(BIN)/python" "$$script" || exit; fi; \
 	done
+
+# Against other proxies, on Linux. docs/speed.md has the flags: make benchmark ARGS=--update-docs
+benchmark: .venv/has-dev-tools .tools/speed/fastmcp/installed .tools/speed/mcp-proxy/installed
+	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
+
+.tools/speed/%/installed: tests/benchmarks/speed/%.txt | .venv/pyvenv.cfg
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 # Pins the newest versions. Use Python 3.11, so that the pins suit every version that we support.
 constraints: .venv/pyvenv.cfg

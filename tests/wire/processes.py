@@ -10,10 +10,10 @@ from tests.wire.scripted import free_port
 
 
 @contextmanager
-def python_process(*arguments, **options):
+def python_process(*arguments, python=sys.executable, **options):
     """Runs Python with these arguments and then a port. Gives the process and its MCP URL once it listens."""
     port = free_port()
-    with subprocess.Popen([sys.executable, *arguments, str(port)], **options) as process:
+    with subprocess.Popen([python, *arguments, str(port)], **options) as process:
         try:
             while not _listens(port):
                 assert process.poll() is None, "the server did not start"

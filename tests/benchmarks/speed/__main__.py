@@ -1,0 +1,119 @@
+"""stategate against other proxies, in interleaved rounds on one trivial upstream. See docs/speed.md."""
+
+import argparse
+import random
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import uvloop
+
+from tests.benchmarks.speed import contenders, report
+from tests.benchmarks.speed.guarded import Size, stategate
+from tests.benchmarks.speed.load import CALLERS, measure
+
+GROWN = {"tools": "other_tools", "other tools' rules": "other_rules", "rows in the ledger": "ledger_rows"}
+# The others take several times as long over a call, and need fewer for a steady figure.
+SLOW_SHARE = 0.3
+# Each call of the soak's agents is one of a conversation's hundred.
+CONVERSATION = 100
+SOAK_STEPS = 20
+
+
+def cases_for(targets, grown, scale):
+    """By what is measured, then through what."""
+
+    def case(target, tool, calls, **options):
+        return partial(measure, target, tool, max(int(calls * scale), 2), **options)
+
+    cases, ours = {}, targets[report.OURS]
+    for name, target in targets.items():
+        share = SLOW_SHARE if name in (report.FASTMCP, report.MCP_PROXY) else 1
+        for tool in ("read", "write"):
+            cases[tool, name] = case(target, tool, 1600 * share)
+            cases[f"one {tool}", name] = case(target, tool, 150, callers=1)
+        cases["large", name] = case(target, "read_large", 15, callers=1)
+    cases["checked write", report.OURS] = case(ours, "set_row", 640)
+    cases["one checked write", report.OURS] = case(ours, "set_row", 100, callers=1)
+    for tool in ("read", "write"):
+        for name, target in grown.items():
+            cases[f"grown {tool}", name] = case(target, tool, 1600)
+        cases[f"grown {tool}", report.SHORT_RUNS] = case(ours, tool, 320, runs="short")
+        cases[f"grown {tool}", report.LONG_RUNS] = case(ours, tool, 320, runs="long")
+    for name, earlier in report.SCANNED.items():
+        cases["scanning", name] = partial(after_earlier_calls, ours, earlier)
+    return cases
+
+
+async def after_earlier_calls(target, earlier):
+    run = f"scanned-{random.random()}"
+    await measure(target, "read", earlier, callers=1, workflow="scanning", runs=run)
+    return await measure(target, "write", 5, callers=1, workflow="scanning", runs=run)
+
+
+def compare(stack, folder, direct, arguments):
+    base = Size(ledger_rows=int(20_000 * arguments.scale), earlier_calls=int(50 * arguments.scale))
+    targets = {
+        report.DIRECT: direct,
+        report.FLOOR: stack.enter_context(contenders.bare_relay(direct.url)),
+        report.FASTMCP: stack.enter_context(contenders.fastmcp(direct.url)),
+        report.MCP_PROXY: stack.enter_context(contenders.mcp_proxy()),
+        report.OURS: stack.enter_context(stategate(folder / "base", direct.url, base)),
+    }
+    grown = {
+        name: stack.enter_context(stategate(folder / field, direct.url, base.tenfold(field)))
+        for name, field in GROWN.items()
+    }
+    for target in [*targets.values(), *grown.values()]:
+        for tool in ("read", "write"):
+            uvloop.run(measure(target, tool, CALLERS))
+    cases, samples = list(cases_for(targets, grown, arguments.scale).items()), defaultdict(list)
+    for number in range(arguments.rounds):
+        print(f"round {number + 1} of {arguments.rounds}", file=sys.stderr)
+        random.Random(number).shuffle(cases)
+        for key, case in cases:
+            samples[key].append(uvloop.run(case()))
+    behind = [targets[name] for name in (report.FLOOR, report.FASTMCP, report.OURS)]
+    uvloop.run(contenders.check_upstream(direct, [*behind, *grown.values()]))
+    memory = {name: target.mebibytes() for name, target in targets.items()}
+    return report.comparison(samples, memory, arguments.scale)
+
+
+def soak(stack, folder, direct, arguments):
+    ours, memory = stack.enter_context(stategate(folder / "base", direct.url, Size())), []
+    for step in range(1, SOAK_STEPS + 1):
+        while (left := arguments.soak * step // SOAK_STEPS - ours.answered.total()) > 0:
+            calls, run = min(left, CALLERS * CONVERSATION), f"soak-{ours.answered.total()}"
+            for tool, share in (("read", 0.8), ("write", 0.15), ("set_row", 0.05)):
+                uvloop.run(measure(ours, tool, int(calls * share), runs=run))
+        memory.append(ours.mebibytes())
+        print(f"{ours.answered.total():,} calls: {memory[-1]:.1f} MiB", file=sys.stderr)
+    uvloop.run(contenders.check_upstream(direct, [ours]))
+    return report.soak(ours.answered.total(), memory)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the calls in each round, and those before")
+    parser.add_argument(
+        "--soak", type=int, nargs="?", const=1_000_000, metavar="CALLS", help="watch memory instead (default: 1000000)"
+    )
+    parser.add_argument("--update-docs", action="store_true", help="put the figures in docs/speed.md")
+    arguments = parser.parse_args()
+    # Not in the system's temporary folder: that may be in memory, where syncing the ledger costs nothing.
+    contenders.PEERS.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=contenders.PEERS)))
+        direct = stack.enter_context(contenders.upstream())
+        text = (soak if arguments.soak else compare)(stack, folder, direct, arguments)
+    print(text)
+    if arguments.update_docs:
+        report.put_in_docs("soak" if arguments.soak else "comparison", text)
+
+
+if __name__ == "__main__":
+    main()

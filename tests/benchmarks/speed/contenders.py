@@ -1,0 +1,55 @@
+"""The upstream, and what stategate is compared with."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import aiohttp
+
+from tests.benchmarks.speed.load import Target, WrongOutcome
+from tests.wire.processes import python_process
+
+_HERE = Path(__file__).parent
+_UPSTREAM = str(_HERE / "upstream.py")
+PEERS = _HERE.parents[2] / ".tools" / "speed"
+
+
+@contextmanager
+def _target(*arguments, **options):
+    with python_process(*arguments, stdout=subprocess.DEVNULL, **options) as (process, url):
+        yield Target(url, process.pid)
+
+
+def upstream():
+    return _target(_UPSTREAM, "http")
+
+
+def bare_relay(url):
+    return _target(_UPSTREAM, "relay", url)
+
+
+def fastmcp(url):
+    return _target(_HERE / "fastmcp_proxy.py", url, python=PEERS / "fastmcp/bin/python")
+
+
+@contextmanager
+def mcp_proxy():
+    """It serves only a stdio upstream, and only to clients of the older protocol."""
+    words = ["-m", "mcp_proxy", "--stateless", "--log-level", "ERROR", sys.executable, _UPSTREAM, "stdio", "--port"]
+    with _target(*words, python=PEERS / "mcp-proxy/bin/python") as target:
+        target.era = "2025-11-25"
+        yield target
+
+
+async def check_upstream(direct, proxies):
+    """By its own count, the upstream ran each answered call once, and a row was read around each `set_row`."""
+    async with aiohttp.ClientSession() as session:
+        ran = Counter(json.loads(await direct.ask(session, "count_calls", {"id": ""})))
+    del ran["count_calls"]
+    expected = sum((target.answered for target in [direct, *proxies]), Counter())
+    expected["get_row"] = 2 * sum(target.answered["set_row"] for target in proxies if target.guarded)
+    if ran != expected:
+        raise WrongOutcome(f"the upstream ran {ran}, but should have run {expected}")

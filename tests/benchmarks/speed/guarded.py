@@ -1,0 +1,109 @@
+"""`stategate serve` as users run it: tokens, five rules on every call, the SQLite ledger and a log line a call."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from stategate.ledger import calls, runs
+from stategate.ledger.engine import open_engine
+from stategate.ledger.transaction import Transaction
+from stategate.policies.repeats import fingerprint
+from stategate.proxy.run_finder import address_of
+from tests.benchmarks.speed.load import CALLERS, TOKEN, Target, WrongOutcome
+from tests.support.proxy import Proxy
+
+_EARLIER = "earlier"
+_RULES = [
+    {"name": "positive", "when": "args.amount <= 0", "then": "deny"},
+    {"name": "large", "when": "args.amount >= 1000", "then": "hold"},
+    {"name": "frozen", "when": "args.id in ['row-frozen', 'row-audit']", "then": "deny"},
+    {"name": "secret", "when": "args.text.contains('password')", "then": "warn"},
+    {"name": "trainee", "when": "principal.name == 'trainee' && size(args.text) > 20", "then": "hold"},
+]
+_SCANNING_RULE = {"name": "one-undo", "when": "calls.exists(c, c.tool == 'undo' && c.status == 'ok')", "then": "deny"}
+
+
+@dataclass(frozen=True)
+class Size:
+    other_tools: int = 20
+    other_rules: int = 20
+    ledger_rows: int = 0
+    # Of these, each run named `short-N` has this many, and each `long-N` ten times as many.
+    earlier_calls: int = 0
+
+    def tenfold(self, field):
+        return replace(self, **{field: 10 * getattr(self, field)})
+
+
+def _config(upstream, size):
+    tools = {
+        "read": "read",
+        "read_large": "read",
+        "write": "write",
+        "set_row": {
+            "effect": "write",
+            "touches": {"row": "=args.id"},
+            "expect": [{"record": "row", "key": "=args.id", "fields": {"text": "=args.text"}}],
+        },
+    }
+    others = {f"other_{number}": "write" for number in range(size.other_tools)}
+    their_rules = [
+        {"name": f"other-{n}", "tools": [f"other_{n % size.other_tools}"], "when": f"args.amount > {n}", "then": "deny"}
+        for n in range(size.other_rules)
+    ]
+    return {
+        "version": 1,
+        "upstreams": {"trivial": {"url": f"{upstream}?{size.other_tools}"}},
+        "auth": {
+            "tokens": [
+                {"name": "agent", "role": "agent", "token": TOKEN},
+                {"name": "approver", "role": "approver", "token": "benchmark-approver"},
+            ]
+        },
+        "records": {"row": {"tool": "get_row", "arguments": {"id": "=key"}}},
+        "workflows": {
+            "main": {"tools": tools | others, "rules": _RULES + their_rules},
+            "scanning": {"tools": tools, "rules": [*_RULES, _SCANNING_RULE]},
+        },
+    }
+
+
+def _add_run(tx, name, length):
+    address = address_of("agent", "main", name)
+    run = runs.Run(workflow="main", principal="agent", mode="named", name=name, address=address, revision=2 * length)
+    runs.add(tx, run)
+    for number in range(length):
+        arguments, result = {"id": name, "text": f"{number:064}"}, {"content": [{"type": "text", "text": "x" * 64}]}
+        call = calls.Call(run_id=run.id, tool=_EARLIER, effect="write", arguments=arguments, policy="earlier")
+        call.status, call.result, call.position = "ok", result, 2 * number + 1
+        calls.add(tx, call)
+        calls.remember(tx, call, [fingerprint(_EARLIER, arguments)])
+
+
+def _fill(ledger, size):
+    open_engine(f"sqlite:///{ledger}").dispose()
+    with closing(sqlite3.connect(ledger)) as connection, connection:
+        tx = Transaction(connection.cursor(), postgresql=False)
+        for number in range((size.ledger_rows - 11 * CALLERS * size.earlier_calls) // 20):
+            _add_run(tx, f"past-{number}", 20)
+        for number in range(CALLERS):
+            _add_run(tx, f"short-{number}", size.earlier_calls)
+            _add_run(tx, f"long-{number}", 10 * size.earlier_calls)
+
+
+@contextmanager
+def stategate(folder, upstream, size):
+    """On leaving, holds the ledger to the calls that were answered."""
+    folder.mkdir()
+    ledger = folder / "stategate.db"
+    _fill(ledger, size)
+    with Proxy(folder, json.dumps(_config(upstream, size))) as proxy:
+        target = Target(f"{proxy.url}/mcp", proxy.process.pid, guarded=True)
+        yield target
+    with closing(sqlite3.connect(ledger)) as connection:
+        sql = "SELECT tool, count(*) FROM calls WHERE status = 'ok' AND tool <> ? GROUP BY tool"
+        journalled = Counter(dict(connection.execute(sql, [_EARLIER])))
+    if journalled != target.answered:
+        raise WrongOutcome(f"the ledger holds {journalled}, but {target.answered} were answered")

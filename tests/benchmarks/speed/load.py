@@ -1,0 +1,103 @@
+"""Callers that check every reply, and what their calls cost the process that they call. Linux only."""
+
+import asyncio
+import itertools
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+import aiohttp
+import msgspec
+
+from tests.wire.clients import headers_for, request
+from tests.wire.scripted import MODERN
+
+CALLERS = 32
+TOKEN = "benchmark-agent"
+_serial = itertools.count()
+
+
+class WrongOutcome(Exception):
+    """A figure for calls that did not do their work would mean nothing."""
+
+
+@dataclass
+class Sample:
+    rate: float
+    cpu_us: float
+    latency_ms: float
+
+
+@dataclass
+class Target:
+    url: str
+    pid: int
+    era: str = MODERN
+    guarded: bool = False
+    # The calls that have succeeded, by tool.
+    answered: Counter = field(default_factory=Counter)
+
+    def cpu_seconds(self):
+        """Of all its threads, user and system. The clock's id is what clock_getcpuclockid(3) gives."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+    def mebibytes(self):
+        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
+
+    async def ask(self, session, tool, arguments, *, workflow="main", run="any"):
+        params = {"name": tool, "arguments": arguments}
+        headers = headers_for(self.era, "tools/call", params)
+        headers["Authorization"], headers["Stategate-Run"] = f"Bearer {TOKEN}", run
+        body = msgspec.json.encode(request(self.era, "tools/call", params, next(_serial)))
+        url = f"{self.url}/{workflow}" if self.guarded else self.url
+        async with session.post(url, data=body, headers=headers) as response:
+            reply = await response.read()
+        if reply.startswith(b"event:"):
+            reply = reply.rpartition(b"\ndata:")[2]
+        result = msgspec.json.decode(reply).get("result") if response.status == 200 else None
+        if not result or result.get("isError"):
+            raise WrongOutcome(f"{url} answered {response.status}: {reply[:500]}")
+        if self.guarded and (outcome := result["_meta"]["stategate/outcome"])["status"] != "ok":
+            raise WrongOutcome(f"{url} did not send the call: {outcome}")
+        return result["content"][0]["text"]
+
+    async def call(self, session, tool, caller, **where):
+        """No two calls are the same, so only the upstream can have made the answer."""
+        text = f"entry {next(_serial):058}"
+        said = await self.ask(session, tool, {"id": f"row-{caller}", "text": text, "amount": 5}, **where)
+        if not said.startswith(text):
+            raise WrongOutcome(f"{self.url} answered {said[:100]!r} to {text!r}")
+        self.answered[tool] += 1
+
+
+async def measure(target, tool, calls, *, callers=CALLERS, workflow="main", runs=None):
+    """Each caller has a connection, a row and a run of its own, all opened before the clock starts."""
+    runs, latencies = runs or f"fresh-{next(_serial)}", []
+
+    async def caller(number, count):
+        for _ in range(count):
+            started = time.perf_counter()
+            await target.call(session, tool, number, workflow=workflow, run=f"{runs}-{number}")
+            latencies.append(time.perf_counter() - started)
+
+    async def everyone(count):
+        latencies.clear()
+        await asyncio.gather(*(caller(number, count) for number in range(callers)))
+
+    async with aiohttp.ClientSession() as session:
+        await everyone(1)
+        await _let_journal_catch_up(target)
+        cpu, started = target.cpu_seconds(), time.perf_counter()
+        await everyone(max(calls // callers, 1))
+        seconds = time.perf_counter() - started
+        await _let_journal_catch_up(target)
+        cpu = target.cpu_seconds() - cpu
+    return Sample(len(latencies) / seconds, cpu / len(latencies) * 1e6, median(latencies) * 1e3)
+
+
+async def _let_journal_catch_up(target):
+    if target.guarded:  # reads are journalled behind their replies, and that work counts
+        await asyncio.sleep(0.04)

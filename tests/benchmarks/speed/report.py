@@ -1,0 +1,131 @@
+"""The figures as Markdown, each held against its target. A ratio is the median of the rounds' own ratios."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from statistics import median
+
+DIRECT, FLOOR, FASTMCP, MCP_PROXY, OURS = "No proxy", "Bare relay", "FastMCP", "mcp-proxy", "stategate"
+SHORT_RUNS, LONG_RUNS = "short runs", "earlier calls in the run"
+SCANNED = {"few": 10, "many": 100}
+MOST_MEBIBYTES = 150
+DOCS = Path(__file__).parents[3] / "docs" / "speed.md"
+
+
+def _table(head, rows, alignment):
+    lines = [head, [{"l": "---", "r": "--:"}[side] for side in alignment], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _verdicts(rows):
+    return _table(["Measure", "Result", "Target", "Verdict"], rows, "lrll")
+
+
+def at_least(name, ratio, target):
+    return [name, f"{ratio:.2f}x", f"{target}x or more", "met" if ratio >= target else "**missed**"]
+
+
+def at_most(name, value, target, unit="x"):
+    shown = f"{value:.2f}x" if unit == "x" else f"{value:.1f}{unit}"
+    return [name, shown, f"{target}{unit} or less", "met" if value <= target else "**missed**"]
+
+
+def _machine():
+    return (
+        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()},"
+        f" load average {os.getloadavg()[0]:.1f} at the end"
+    )
+
+
+class _Rounds:
+    def __init__(self, samples):
+        self._samples = samples
+
+    def of(self, field, *key):
+        return [getattr(sample, field) for sample in self._samples[key]]
+
+    def typical(self, field, *key):
+        return median(self.of(field, *key))
+
+    def ratio(self, field, above, below):
+        return median(a / b for a, b in zip(self.of(field, *above), self.of(field, *below), strict=True))
+
+    def added_latency(self, case):
+        rounds = zip(*(self.of("latency_ms", case, name) for name in (OURS, FASTMCP, DIRECT)), strict=True)
+        return median((ours - direct) / max(theirs - direct, 1e-6) for ours, theirs, direct in rounds)
+
+
+def _contenders(rounds, memory):
+    columns = {
+        "Reads/s": ("rate", "read", ",.0f"),
+        "Writes/s": ("rate", "write", ",.0f"),
+        "CPU µs a read": ("cpu_us", "read", ",.0f"),
+        "CPU µs a write": ("cpu_us", "write", ",.0f"),
+        "One read, ms": ("latency_ms", "one read", ".2f"),
+        "One write, ms": ("latency_ms", "one write", ".2f"),
+        "1 MB result, ms": ("latency_ms", "large", ".1f"),
+    }
+    rows = [
+        [
+            name,
+            *(
+                "" if (name, field) == (DIRECT, "cpu_us") else format(rounds.typical(field, case, name), style)
+                for field, case, style in columns.values()
+            ),
+            "" if name == DIRECT else f"{mebibytes:.0f}",
+        ]
+        for name, mebibytes in memory.items()
+    ]
+    return _table(["", *columns, "MiB"], rows, "l" + "r" * (len(columns) + 1))
+
+
+def _growth(rounds, grown):
+    for name in grown:
+        for tool in ("read", "write"):
+            base = (f"grown {tool}", SHORT_RUNS) if name == LONG_RUNS else (tool, OURS)
+            yield at_most(
+                f"CPU a {tool}, with 10x the {name}", rounds.ratio("cpu_us", (f"grown {tool}", name), base), 1.2
+            )
+    scanning = rounds.ratio("cpu_us", ("scanning", "many"), ("scanning", "few"))
+    yield at_most(f"CPU a write, with 10x the {LONG_RUNS} and a rule that scans `calls`", scanning, 1.2)
+
+
+def comparison(samples, memory, scale):
+    rounds = _Rounds(samples)
+
+    def against(field, case, other):
+        return rounds.ratio(field, (case, OURS), (case, other))
+
+    verdicts = [
+        at_least("Reads a second, against FastMCP", against("rate", "read", FASTMCP), 4),
+        at_most("CPU a read, against the bare relay", against("cpu_us", "read", FLOOR), 2.5),
+        at_least("Journalled writes a second, against FastMCP", against("rate", "write", FASTMCP), 2.5),
+        at_most("Latency added to a read, against FastMCP", rounds.added_latency("one read"), 0.5),
+        at_most("Latency added to a write, against FastMCP", rounds.added_latency("one write"), 1),
+        at_most("Memory after all rounds", memory[OURS], MOST_MEBIBYTES, " MiB"),
+        *_growth(rounds, sorted({name for case, name in samples if case == "grown read"} - {SHORT_RUNS})),
+    ]
+    checked = (
+        f"A write with its read-before and read-after: {rounds.typical('rate', 'checked write', OURS):,.0f} a second,"
+        f" {rounds.typical('latency_ms', 'one checked write', OURS):.2f} ms for one caller, and"
+        f" {rounds.ratio('cpu_us', ('checked write', OURS), ('write', OURS)):.1f}x the CPU of a plain write."
+    )
+    setting = f"{_machine()}; {len(samples['read', OURS])} rounds at scale {scale:g}."
+    return "\n\n".join([setting, _contenders(rounds, memory), _verdicts(verdicts), checked])
+
+
+def soak(calls, memory):
+    """Caches fill at first, so growth is counted from a quarter of the way."""
+    rows = [
+        at_most(f"Most memory over {calls:,} calls", max(memory), MOST_MEBIBYTES, " MiB"),
+        at_most("Memory at the end, against a quarter of the way", memory[-1] / memory[len(memory) // 4 - 1], 1.05),
+    ]
+    return f"{_machine()}.\n\n{_verdicts(rows)}"
+
+
+def put_in_docs(section, text):
+    between = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page, found = between.subn(lambda _: f"{text}\n\n", DOCS.read_text())
+    assert found == 1, f"{DOCS} has no place for the {section}"
+    DOCS.write_text(page)
