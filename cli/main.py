@@ -16,6 +16,8 @@ from .shared import BAD_INPUT, CommandError
 # that is asked for is imported, so that `check` loads no server library.
 COMMANDS = {
     "demo": "play three stories without, then with, the proxy",
+    "init": "write a first config from the tools that your servers list",
+    "lint": "check a config against its servers' tools",
     "serve": "serve the workflows over HTTP",
     "stdio": "serve one workflow on standard input and output",
     "test": "run a policy's test cases, with no servers",
@@ -51,6 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f".{name}", __package__)
             module.add_arguments(command)
             command.set_defaults(command=module.run)
+            # argparse would run what follows "--" together with the other positional arguments.
+            if command.get_default("after_dashes") is not None and "--" in words:
+                command.set_defaults(after_dashes=words[words.index("--") + 1 :])
+                words = words[: words.index("--")]
     arguments = parser.parse_args(words)
     try:
         return arguments.command(arguments)

@@ -103,6 +103,24 @@ class Outline:
         listed = ([*as_object(p.get("properties")), *as_list(p.get("required"))] for p in self.every_part())
         return dict.fromkeys(name for names in listed for name in names if isinstance(name, str))
 
+    def requires(self, name: str) -> bool:
+        """Whether an object of this schema always has the property."""
+        return any(name in as_list(part.get("required")) for part in self._parts) or any(
+            all(branch.requires(name) for branch in branches) for branches in self._branches("object")
+        )
+
+    @cached_property
+    def options(self) -> list[Json] | None:
+        """The only values that it can have, if the schema lists them."""
+        for part in self._parts:
+            if listed := [part["const"]] if "const" in part else as_list(part.get("enum")):
+                return listed
+        for branches in self._choices:
+            lists = [[None] if branch.types == {"null"} else branch.options for branch in branches]
+            if all(lists):
+                return [option for listed in lists for option in listed or ()]
+        return None
+
     @cached_property
     def _patterns(self) -> list[str]:
         return [pattern for part in self.every_part() for pattern in as_object(part.get("patternProperties"))]

@@ -54,7 +54,7 @@ class Rewriter:
         elif node.const.HasField("bytes") or b"\0" in node.const.text or node.struct.message_name:
             raise CelError("bytes, NUL and protobuf messages cannot be used")
         else:
-            for child in _children(node):
+            for child in children(node):
                 self.rewrite(child, bound)
 
     def _name(self, node: Node, bound: frozenset[str]) -> None:
@@ -80,7 +80,7 @@ class Rewriter:
         if call.function == "substring" and call.HasField("target") and "substring" not in self._known_records:
             call.args.insert(0, call.target)
             call.ClearField("target")
-        for child in _children(node):
+        for child in children(node):
             self.rewrite(child, bound)
         name, arguments, is_method = call.function, list(call.args), call.HasField("target")
         if name in OPERATORS:
@@ -130,9 +130,9 @@ class Rewriter:
                 self.guard(item)
             return
         else:
-            counted = _children(node) if call.function == "size" else ()
+            counted = children(node) if call.function == "size" else ()
             carried = [child for child in counted if child.loop.accumulator == "@result"]
-        for child in _children(node):
+        for child in children(node):
             self.guard(child, looked_into=any(child.id == each.id for each in carried))
         if not looked_into and _yields_data(node):
             self._call_back(node, [USABLE], [node])
@@ -147,7 +147,7 @@ class Rewriter:
         node.CopyFrom(replacement)
 
 
-def _children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> Iterator[Node]:
     if node.HasField("select"):
         yield node.select.operand
     if node.call.HasField("target"):

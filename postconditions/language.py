@@ -305,9 +305,11 @@ class _Composite:
     def __init__(self) -> None:
         self.names: frozenset[str] = frozenset()
         self.records: frozenset[str] = frozenset()
+        self.expressions: list[Expression] = []
 
     def _compile(self, source: str, language: Language) -> Expression:
         expression = Expression(source, language)
+        self.expressions.append(expression)
         self.names |= expression.names
         self.records |= expression.records
         return expression

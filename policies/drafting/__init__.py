@@ -1,0 +1,1 @@
+"""A first config, guessed from what servers say of their tools."""

@@ -1,0 +1,156 @@
+"""Finds, for each write, the tool that reads its row back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...postconditions.jsontext import Json, JsonObject
+from ..schemas import Outline
+from . import words as vocabulary
+from .quoting import is_identifier, is_plain, member
+from .sorting import Sorted, input_of, output_of
+from .words import singular, words_of
+
+_KEY_WORDS = frozenset({"id", "key", "reference", "ref", "number", "uuid", "sku", "code", "path", "slug", "name"})
+_SCALARS = frozenset({"string", "integer", "number", "null"})
+_MOST_KEY_PARTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Getter:
+    tool: str
+    noun: tuple[str, ...]
+    keys: tuple[str, ...]
+    arguments: Outline
+    # The member of its result that holds the row, if it is wrapped.
+    wrapper: str | None
+    row: Outline
+
+    def source(self) -> JsonObject:
+        arguments = {name: "=key" if len(self.keys) == 1 else f"={member('key', name)}" for name in self.keys}
+        value = {"value": f"={member('result', self.wrapper)}"} if self.wrapper else {}
+        return {"tool": self.tool, "arguments": arguments, **value}
+
+
+@dataclass(frozen=True)
+class Pairing:
+    getter: Getter
+    # "touches" or "creates".
+    relation: str
+    key: Json
+    # False: it is offered as a comment, since a wrong guess would refuse or fail a call that works.
+    supported: bool
+    expect: JsonObject = field(default_factory=dict[str, Json])
+    expect_supported: bool = False
+
+
+def pair_tools(tools: Mapping[str, JsonObject], guesses: Mapping[str, Sorted]) -> dict[str, Pairing]:
+    getters = [getter for name in tools if (getter := _getter(name, tools[name], guesses[name]))]
+    # A word that starts every name, as in `git_show`, is the server's and no row's.
+    prefixes = {tuple(words_of(name)[:1]) for name in tools}
+    getters = [
+        getter for getter in getters if prefixes != {getter.noun} or getter.keys in (("id",), (f"{getter.noun[0]}_id",))
+    ]
+    pairings: dict[str, Pairing] = {}
+    for name, tool in tools.items():
+        guess = guesses[name].guess
+        if guess.effect in ("write", "irreversible"):
+            found = [(getter, _pair(name, tool, guess.verb, getter)) for getter in getters]
+            # Of `get_booking` and `get_group_booking`, the one that says more of this tool.
+            ranked = [((_named(name, each), len(each.noun), -len(each.tool)), pair) for each, pair in found if pair]
+            if ranked:
+                pairings[name] = max(ranked, key=lambda entry: entry[0])[1]
+    return pairings
+
+
+def _noun(name: str, verb: str) -> tuple[str, ...]:
+    words = words_of(name)
+    at = words.index(verb) if verb in words else -1
+    following = words[at + 1 : words.index("by") if "by" in words else None]
+    # In `ticket_get` the noun comes first.
+    for part in (following, words[:at][-1:]):
+        if noun := tuple(word for word in map(singular, part) if word not in vocabulary.FILLERS):
+            return noun
+    return ()
+
+
+def _is_key(name: str) -> bool:
+    return bool(_KEY_WORDS.intersection(words_of(name)[-1:]))
+
+
+def _unwrapped(result: Outline) -> tuple[str | None, Outline]:
+    if len(result.names) == 1 and is_plain(only := next(iter(result.names))) and result.member(only).names:
+        return only, result.member(only)
+    return None, result
+
+
+def _getter(name: str, tool: JsonObject, guess: Sorted) -> Getter | None:
+    if guess.guess.effect != "read" or guess.guess.verb not in vocabulary.GETTING:
+        return None
+    arguments = input_of(tool)
+    keys = [key for key in arguments.names if arguments.requires(key)] or list(filter(_is_key, arguments.names))[:1]
+    usable = all(is_plain(key) and arguments.member(key).types <= _SCALARS for key in keys)
+    noun = _noun(name, guess.guess.verb)
+    if not (usable and noun and any(map(_is_key, keys)) and len(keys) <= _MOST_KEY_PARTS):
+        return None
+    return Getter(name, noun, tuple(keys), arguments, *_unwrapped(output_of(tool)))
+
+
+def _named(writer: str, getter: Getter) -> bool:
+    return set(getter.noun) <= set(map(singular, words_of(writer)))
+
+
+def _pair(name: str, tool: JsonObject, verb: str, getter: Getter) -> Pairing | None:
+    arguments = input_of(tool)
+    given = [key for key in getter.keys if arguments.requires(key) and _fits(arguments, getter.arguments, key)]
+    missing = [key for key in getter.keys if key not in given]
+    key = {part: f"={member('args', part)}" for part in getter.keys}
+    same_thing = _noun(name, verb) == getter.noun
+    if len(missing) == 1 and verb in vocabulary.CREATING and same_thing and missing[0] not in arguments.names:
+        wrapper, row = _unwrapped(output_of(tool))
+        found = next((each for each in (missing[0], "id") if row.requires(each)), None)
+        key[missing[0]] = "=" + member(member("result", wrapper) if wrapper else "result", found or missing[0])
+        return Pairing(getter, "creates", _whole(key), found is not None, {"exists": True}, found is not None)
+    # `reship(order_id)` names an order by its argument, but `create_refund(order_id)` makes something else.
+    by_argument = any(tuple(words_of(part)[:-1]) == getter.noun for part in given) and verb not in vocabulary.CREATING
+    if missing or not (_named(name, getter) or by_argument):
+        return None
+    # A getter may fail on a row that is not there yet, in words that we do not know, and that would stop the write.
+    supported = not (same_thing and verb in vocabulary.STORING) and "path" not in getter.keys
+    expect, expect_supported = _expect(verb, arguments, getter, same_thing=same_thing)
+    return Pairing(getter, "touches", _whole(key), supported, expect, supported and expect_supported)
+
+
+def _whole(key: JsonObject) -> Json:
+    return key if len(key) > 1 else next(iter(key.values()))
+
+
+def _fits(one: Outline, other: Outline, name: str) -> bool:
+    """Whether each value that one takes for this name is one that the other takes."""
+    ours, theirs = one.member(name), other.member(name)
+    listed = theirs.options is None or all(option in theirs.options for option in ours.options or [object()])
+    return listed and ours.types - {"null"} <= theirs.types
+
+
+def _expect(verb: str, arguments: Outline, getter: Getter, *, same_thing: bool) -> tuple[JsonObject, bool]:
+    if verb in vocabulary.DELETING and same_thing:
+        return {"exists": False}, False  # many servers only mark it as deleted
+    if verb == "cancel" and same_thing:
+        return {"fields": {"status": "cancelled"}}, False
+    values = [name for name in arguments.names if name not in getter.keys and is_identifier(name)]
+    if verb not in vocabulary.UPDATING or not values:
+        return {"that": "after != before"} if same_thing else {}, False
+    if len(values) == 1 and arguments.requires(values[0]) and arguments.member(values[0]).types == {"object"}:
+        return {"fields": f"=args.{values[0]}"}, False
+    stored = [
+        name
+        for name in values
+        if name in getter.row.names and arguments.member(name).types <= _SCALARS | {"boolean"}
+        if _fits(arguments, getter.row, name)
+    ]
+    chosen = stored or values
+    if all(map(arguments.requires, chosen)):
+        return {"fields": {name: f"=args.{name}" for name in chosen}}, bool(stored)
+    if not stored:
+        return {"fields": "=args"}, False
+    # As one expression, so that an argument that is left out, or null, is skipped.
+    return {"fields": "={" + ", ".join(f"?'{name}': args.?{name}" for name in stored) + "}"}, True

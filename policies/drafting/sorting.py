@@ -1,0 +1,172 @@
+"""Guesses a tool's effect. A write taken for a read goes unguarded, so any sign of a write outweighs those of a read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...postconditions.jsontext import JsonObject
+from ..results import as_object
+from ..schemas import Outline
+from . import words as vocabulary
+from .words import ALSO_NOUNS, DOUBTFUL_READS, IRREVERSIBLE, OPEN_ENDED, READS, WRITES, says, words_of
+
+_ACTION_ARGUMENTS = ("action", "operation", "op", "method", "command", "subcommand", "verb")
+# An argument that may carry any deed, or that only a write has use for.
+_TELLING_ARGUMENT = re.compile(
+    r"sql|cypher|graphql|statement|mutation|command|cmd|script|action|operation|op|method|dry run|confirm|force"
+    r"|overwrite|idempotency key|(output|save|download|destination) (path|file|dir|directory|to)"
+    r"|(mark|create|delete|remove|save|clear|consume|auto) (?!(at|by|date|time)$).*|delete|remove|save|clear|consume"
+)
+_QUERY_LANGUAGE = re.compile(r"\b(sql|cypher|graphql|sparql)\b", re.IGNORECASE)
+_HINTS = ("readOnlyHint", "destructiveHint")
+_VERBS = READS | DOUBTFUL_READS | WRITES | OPEN_ENDED
+_LONGEST_DESCRIPTION = 1000
+
+
+@dataclass(frozen=True)
+class Guess:
+    effect: Literal["read", "write", "irreversible", "unsure"]
+    # In our own words, never the server's: it goes into the file.
+    doubt: str = ""
+    verb: str = ""
+
+
+@dataclass(frozen=True)
+class Sorted:
+    guess: Guess
+    # For a tool that does what one argument says: that argument, and a guess for each of its values.
+    action: str | None = None
+    cases: Mapping[str, Guess] = field(default_factory=dict[str, Guess])
+
+
+def input_of(tool: JsonObject) -> Outline:
+    schema = as_object(tool.get("inputSchema"))
+    return Outline(schema, schema)
+
+
+def output_of(tool: JsonObject) -> Outline:
+    schema = as_object(tool.get("outputSchema"))
+    return Outline(schema, schema)
+
+
+def sort_tools(tools: Mapping[str, JsonObject]) -> dict[str, Sorted]:
+    hints = {name: _hints(tool) for name, tool in tools.items()}
+    # The same hints on every tool, reads and writes alike, are a library's defaults.
+    names = {guess_from_name(name).effect == "read" for name in tools}
+    uniform = len(names) > 1 and len(set(hints.values())) == 1
+    return {name: _sort(name, tool, (None, None) if uniform else hints[name]) for name, tool in tools.items()}
+
+
+def _hints(tool: JsonObject) -> tuple[bool | None, ...]:
+    annotations = as_object(tool.get("annotations"))
+    return tuple(hint if isinstance(hint := annotations.get(key), bool) else None for key in _HINTS)
+
+
+def guess_from_name(name: str) -> Guess:
+    """A read with a `doubt` needs a second witness."""
+    words = words_of(name)
+    verbs = [at for at, word in enumerate(words) if word in _VERBS]
+    if not verbs:
+        return Guess("unsure", "its name has no verb that says what it does")
+    first, after = words[verbs[0]], words[verbs[0] + 1 :]
+    if first == "check" and after[:1] in (["in"], ["out"], ["off"]):
+        return Guess("write", verb="checkout")
+    if first in READS | DOUBTFUL_READS:
+        return _after_a_read(first, after)
+    reading = [at for at, word in enumerate(after) if word in READS | DOUBTFUL_READS]
+    if reading and first in ALSO_NOUNS | OPEN_ENDED:
+        guess = _after_a_read(after[reading[0]], after[reading[0] + 1 :])
+        if guess.effect == "read" and not set(after[: reading[0]]) & (WRITES - ALSO_NOUNS):
+            return Guess("read", f'"{first}" in its name may be a verb', guess.verb)
+    return _a_write([first, *after])
+
+
+def _after_a_read(verb: str, rest: list[str]) -> Guess:
+    for at, word in enumerate(rest):
+        if word in vocabulary.CONJUNCTIONS and not set(rest[at + 1 : at + 2]) & READS:
+            guess = _a_write(rest[at + 1 :])
+            return guess if guess.verb else Guess("unsure", "its name says that it does two things")
+    others = [] if verb in vocabulary.PLAIN_READS else [word for word in rest if word in WRITES]
+    if set(others) - ALSO_NOUNS or (rest and rest[-1] in WRITES - ALSO_NOUNS):
+        return Guess("unsure", "its name has the verbs of a read and of a write")
+    if others or verb in DOUBTFUL_READS:
+        return Guess("read", f'"{(others or [verb])[0]}" in its name may mean a change', verb)
+    return Guess("read", verb=verb)
+
+
+def _a_write(words: list[str]) -> Guess:
+    verbs = [word for word in words if word in WRITES]
+    if not verbs:
+        return Guess("unsure", "it may do whatever its arguments say")
+    verb = next((word for word in verbs if word not in ALSO_NOUNS), verbs[0])
+    sends = verb in vocabulary.CREATING and any(says(word, vocabulary.OUTGOING) for word in words[-1:])
+    final = sends or any(word == verb or word not in ALSO_NOUNS for word in verbs if word in IRREVERSIBLE)
+    return Guess("irreversible" if final else "write", verb=verb)
+
+
+def _sort(name: str, tool: JsonObject, hints: tuple[bool | None, ...]) -> Sorted:
+    arguments, named = input_of(tool), guess_from_name(name)
+    read_only, destructive = hints
+    for action in arguments.names:
+        values = [value for value in arguments.member(action).options or () if isinstance(value, str)]
+        if values and action.lower() in _ACTION_ARGUMENTS:
+            return _by_action(named, action, values)
+    description = tool.get("description")
+    text = description[:_LONGEST_DESCRIPTION] if isinstance(description, str) else ""
+    opening, changes = _described(text)
+    if named.effect == "unsure" and not set(words_of(name)) & _VERBS:
+        if says(opening, WRITES - ALSO_NOUNS):
+            named = _a_write([opening if opening in WRITES else vocabulary.singular(opening)])
+        elif says(opening, READS) or (read_only and says(opening, vocabulary.READ_OPENINGS)):
+            named = Guess("read")
+    if named.effect == "write" and destructive:
+        return Sorted(Guess("irreversible", verb=named.verb))
+    if named.effect != "read":
+        return Sorted(named)
+    vouched = read_only or {"read", "select"} & set(words_of(name))
+    if read_only is False or (destructive and not read_only):
+        doubt = "its annotations say that it changes something"
+    elif changes:
+        doubt = "its description speaks of a change"
+    elif any(_TELLING_ARGUMENT.fullmatch(" ".join(words_of(argument))) for argument in arguments.names) and not vouched:
+        doubt = "one of its arguments may make it change something"
+    elif "query" in arguments.names and _QUERY_LANGUAGE.search(f"{text} {' '.join(words_of(name))}") and not vouched:
+        doubt = "its query may be one that changes something"
+    else:
+        doubt = "" if read_only or says(opening, vocabulary.READ_OPENINGS) else named.doubt
+    return Sorted(Guess("unsure", doubt) if doubt else Guess("read", verb=named.verb))
+
+
+def _described(text: str) -> tuple[str, bool]:
+    """The description's first verb, and whether it says that the tool changes something."""
+    sentences = [re.findall(r"[a-z]+", part) for part in re.split(r"[.!?\n]\s+", text.lower())]
+    deeds = WRITES - ALSO_NOUNS
+    openings = _VERBS | vocabulary.READ_OPENINGS
+    opening = next((word for word in sentences[0][:6] if says(word, openings)), "")
+    changes = says(opening, deeds)
+    for number, words in enumerate(sentences):
+        for before, word in zip(["", *words], words, strict=False):
+            # Past the first sentence a bare verb is advice to the caller: "Set limit to page".
+            of_the_tool = word != vocabulary.singular(word) or number == 0 or before in ("will", "also")
+            starts_a_clause = before in ("", "it", "will", "also", *vocabulary.CONJUNCTIONS)
+            changes |= of_the_tool and starts_a_clause and says(word, deeds)
+    return opening, changes
+
+
+def _by_action(named: Guess, action: str, values: list[str]) -> Sorted:
+    cases: dict[str, Guess] = {}
+    for value in values:
+        guess = guess_from_name(value)
+        if guess.effect == "read" and guess.doubt and named.effect != "read":
+            guess = Guess("unsure", guess.doubt)
+        elif not set(words_of(value)) & _VERBS and named.effect == "read" and not named.doubt:
+            guess = named
+        # `delete_items` deletes, whatever its action is called.
+        if named.effect in ("write", "irreversible") and named.verb not in ALSO_NOUNS:
+            guess = guess if guess.effect == "irreversible" else named
+        cases[value] = guess
+    effects = {guess.effect for guess in cases.values()}
+    if len(effects) == 1 and "read" not in effects:
+        return Sorted(cases[values[0]])
+    return Sorted(Guess("unsure"), action, cases)

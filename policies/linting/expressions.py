@@ -1,0 +1,207 @@
+"""Walks the parts of an expression that a call to one tool can reach, and reports what its schemas rule out."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...postconditions.assertions import Place
+from ...postconditions.cel_rewriting import children
+from ...postconditions.cel_runtime import Node as Syntax
+from ...postconditions.language import Language
+from ..nodes import Node
+from ..suggestions import alternatives, closest
+from .findings import Findings
+from .shapes import Names, Reasoner, Shape, Truth, comparison, operands, parse, presence_test, step_of, text_of
+
+_ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
+_Present = frozenset[Place]
+
+
+@dataclass(frozen=True)
+class Checker:
+    findings: Findings
+    language: Language
+    reasoner: Reasoner
+    let_nodes: Node
+    # The arguments of every tool that this text serves, and of every tool that a let may serve.
+    peers: Sequence[Shape] = ()
+    let_peers: Sequence[Shape] = ()
+    # None: not all are known.
+    tool_names: Collection[str] | None = None
+    # The arguments that the conditions around this text have shown to be there.
+    present: _Present = frozenset()
+    # What comes of an expression that fails here.
+    consequence: str = "the call is denied"
+    only_words: bool = False
+    # Each record that is read, with the path of its key if that is plain.
+    reads: set[tuple[str, Place | None]] = field(default_factory=set[tuple[str, Place | None]])
+
+    def seeing(self, **variables: Shape | None) -> "Checker":
+        known = self.reasoner
+        return replace(self, reasoner=Reasoner(known.tool, {**known.variables, **variables}, known.records, known.lets))
+
+    def given(self, paths: _Present) -> "Checker":
+        return replace(self, present=self.present | paths)
+
+    def condition(self, node: Node) -> Truth:
+        """One that is left out is true."""
+        if not node.text:
+            return Truth(True)
+        self._check(node.text, node)
+        return self.reasoner.truth(parse(node.text), {})
+
+    def message(self, node: Node) -> None:
+        checker = replace(
+            self, consequence='the message reads "?"', only_words=True, reads=set[tuple[str, Place | None]]()
+        )
+        for expression in self.language.template(node.text or "").expressions:
+            checker._check(expression.source, node)
+
+    def value(self, node: Node) -> Shape | None:
+        """Of a whole value that is one expression, its shape."""
+        for part in node.parts:
+            self.value(part)
+        text = node.value if isinstance(node.value, str) else ""
+        if re.fullmatch(r"(args|result|context|key|before|after)(\.\w+)+", text):
+            self.findings.warn(node, "missing-equals", f"this is plain text, the same each time; did you mean ={text}?")
+        if source := _source(node):
+            self._check(source, node)
+        return self.shape(node)
+
+    def shape(self, node: Node) -> Shape | None:
+        return self.reasoner.shape(parse(source), {}) if (source := _source(node)) else None
+
+    def _check(self, source: str, node: Node) -> None:
+        _Walk(self, node, self.peers, set()).visit(parse(source), {}, self.present)
+
+
+def _source(node: Node) -> str | None:
+    return node.value[1:] if isinstance(node.value, str) and re.match("=(?!=)", node.value) else None
+
+
+@dataclass(frozen=True)
+class _Walk:
+    checker: Checker
+    place: Node
+    peers: Sequence[Shape]
+    lets_seen: set[tuple[str, _Present]]
+
+    def visit(self, node: Syntax, bound: Names, present: _Present) -> None:
+        checker, reasoner, call = self.checker, self.checker.reasoner, node.call
+        if (tree := reasoner.let(node, bound)) is not None:
+            if (seen := (node.ident.name, present)) not in self.lets_seen:
+                self.lets_seen.add(seen)
+                replace(self, place=checker.let_nodes[seen[0]], peers=checker.let_peers).visit(tree, {}, present)
+        elif call.function in ("_&&_", "_||_"):
+            self._visit_operands(node, bound, present)
+        elif call.function == "_?_:_":
+            self.visit(call.args[0], bound, present)
+            truth = reasoner.truth(call.args[0], bound)
+            for branch, side in ((call.args[1], truth), (call.args[2], truth.negated())):
+                if side.value is not False:
+                    self.visit(branch, bound, present | side.if_true)
+        elif node.HasField("loop"):
+            self.visit(node.loop.range, bound, present)
+            self.visit(node.loop.start, bound, present)
+            for part in (node.loop.step, node.loop.result):
+                self.visit(part, reasoner.inside(node, bound), present | self._filtered(node.loop.range, bound))
+        else:
+            self._inspect(node, bound, present)
+            for child in children(node):
+                self.visit(child, bound, present)
+
+    def _filtered(self, node: Syntax, bound: Names) -> _Present:
+        """What `filter(x, has(x.a))` has shown of the items that it keeps."""
+        reasoner = self.checker.reasoner
+        if (tree := reasoner.let(node, bound)) is not None:
+            return self._filtered(tree, {})
+        if node.loop.step.call.function != "_?_:_":
+            return frozenset()
+        kept = reasoner.truth(node.loop.step.call.args[0], reasoner.inside(node, bound))
+        return kept.if_true | self._filtered(node.loop.range, bound)
+
+    def _visit_operands(self, node: Syntax, bound: Names, present: _Present) -> None:
+        """In CEL a guard works from either side: `false` outweighs an error in `&&`, and `true` in `||`."""
+        parts = list(operands(node, node.call.function))
+        truths = [self.checker.reasoner.truth(part, bound) for part in parts]
+        if node.call.function == "_||_":
+            truths = [truth.negated() for truth in truths]
+        deciding = [at for at, truth in enumerate(truths) if truth.value is False]
+        for at in deciding[:1] or range(len(parts)):
+            others = (truth.if_true for other, truth in enumerate(truths) if other != at)
+            self.visit(parts[at], bound, present.union(*others))
+
+    def _inspect(self, node: Syntax, bound: Names, present: _Present) -> None:
+        reasoner, call = self.checker.reasoner, node.call
+        if (step := step_of(node)) and isinstance(step[1], str) and (holder := reasoner.shape(step[0], bound)):
+            self._member(holder, step[1], step[2] or holder.optional or (*holder.path, step[1]) in present)
+        elif (test := presence_test(node)) and (holder := reasoner.shape(test[0], bound)):
+            self._member(holder, test[1], guarded=True)
+        elif compared := comparison(node):
+            subject, constants = compared
+            for text in filter(None, map(text_of, constants)):
+                self._compared(subject, text, bound)
+        elif call.function in _ORDERINGS:
+            self._ordered(list(call.args), bound)
+        elif call.function in reasoner.records and not call.HasField("target"):
+            key = reasoner.shape(call.args[0], bound)
+            self.checker.reads.add((call.function, key.path if key else None))
+
+    def _kin(self, shape: Shape) -> list[Shape]:
+        """The same value in each tool that this text serves, and that has it."""
+        if shape.path[0] != "args":
+            return [shape]
+        kin = list(self.peers)
+        for step in shape.path[1:]:
+            kin = [each.member(step) for each in kin if isinstance(step, int) or not each.lacks(step)]
+        return [shape, *kin]
+
+    def _member(self, holder: Shape, name: str, guarded: bool) -> None:
+        checker, findings, is_argument = self.checker, self.checker.findings, holder.path[0] == "args"
+        subject, tool = holder.member(name), checker.reasoner.tool
+        if holder.outline.declares(name):
+            if is_argument and not guarded and not holder.outline.requires(name):
+                message = f"{subject} is optional, and without it {checker.consequence}; guard it with has()"
+                findings.warn(self.place, "optional-argument", message, tool=tool)
+            return
+        kin = self._kin(holder)
+        known = list(dict.fromkeys(each for shape in kin for each in shape.outline.names))
+        check = "unknown-argument" if is_argument else "unknown-field"
+        if any(shape.outline.declares(name) for shape in kin):
+            if holder.lacks(name) and not guarded:
+                message = f"there is no {subject}, so {checker.consequence}; guard it with has() or tool =="
+                (findings.warn if checker.only_words else findings.error)(self.place, check, message, tool=tool)
+        elif holder.lacks(name):
+            # A reply may hold more than its schema lists, but a write's arguments may not.
+            report = findings.error if is_argument or not guarded else findings.warn
+            report(self.place, check, f"there is no {subject}; {alternatives(name, known)}")
+        elif close := closest(name, known, cutoff=0.8):
+            findings.warn(self.place, check, f'the schema does not list {subject}; did you mean "{close}"?')
+
+    def _compared(self, subject: Syntax, text: str, bound: Names) -> None:
+        checker = self.checker
+        if checker.reasoner.is_tool(subject, bound):
+            if checker.tool_names is not None and text not in checker.tool_names:
+                message = f'the workflow has no tool "{text}"; {alternatives(text, checker.tool_names)}'
+                checker.findings.error(self.place, "unknown-tool", message)
+            return
+        if subject.call.function == "orValue":
+            if text_of(subject.call.args[0]) == text:
+                return
+            subject = subject.call.target
+        shape = checker.reasoner.shape(subject, bound)
+        if shape and all(each.excludes(text) for each in self._kin(shape)):
+            options = {option: None for each in self._kin(shape) for option in each.outline.options or () if option}
+            checker.findings.error(
+                self.place, "unknown-value", f'{shape} is never "{text}"; {alternatives(text, options)}'
+            )
+
+    def _ordered(self, sides: list[Syntax], bound: Names) -> None:
+        for side, other in (sides, sides[::-1]):
+            shape = self.checker.reasoner.shape(side, bound)
+            is_number = other.const.HasField("int") or other.const.HasField("double")
+            is_text = shape and shape.outline.types - {"null"} == {"string"}
+            if shape and is_number and is_text and not shape.typed & {shape.path[-1], "*"}:
+                advice = "use double()" if shape.path[0] == "args" else "use double(), or the record's types"
+                message = f"{shape} is text, which cannot be ordered against a number; {advice}"
+                self.checker.findings.error(self.place, "wrong-type", message)

@@ -1,0 +1,71 @@
+"""Whether there is someone for each part that a workflow gives out: to call, to start a run, to approve."""
+
+from collections.abc import Iterator, Sequence
+
+from ..nodes import Node
+from ..policy import Policy, Workflow
+from ..settings import TokenSettings
+from ..suggestions import closest
+from .findings import Findings
+from .workflows import cases_of
+
+
+def check_people(node: Node, workflow: Workflow, policy: Policy, findings: Findings) -> None:
+    for place, groups, quorum in _holds(node, workflow):
+        if why := _why_unapprovable(workflow, policy, groups, quorum):
+            findings.warn(place, "no-approver", why)
+    if policy.auth is None or _holders(workflow, policy, "host"):
+        return
+    if workflow.run == "token" or not _holders(workflow, policy, "agent"):
+        lacking = "host" if workflow.run == "token" else "agent or host"
+        findings.warn(node.at(["run"]), "no-caller", f"no token has the role {lacking} here, so nobody can call it")
+    for tool in workflow.tools.values():
+        for name, value in tool.pin.items():
+            if "context" in value.names:
+                message = "only a host can give a run its context, and no token has that role here"
+                findings.warn(node["tools"][tool.upstream_name]["pin"][name], "no-caller", message)
+
+
+def _holds(node: Node, workflow: Workflow) -> Iterator[tuple[Node, Sequence[str], int]]:
+    for place, rule in zip(node["rules"].items(), workflow.rules, strict=True):
+        if rule.then == "hold":
+            yield place.at(["approvers"]), rule.approvers, rule.quorum
+    for tool in workflow.tools.values():
+        for place, case in cases_of(node["tools"][tool.upstream_name], tool):
+            if case.effect == "irreversible":
+                yield place, (), 1
+
+
+def _holders(workflow: Workflow, policy: Policy, role: str) -> list[TokenSettings]:
+    tokens = policy.auth.tokens if policy.auth else ()
+    return [
+        each for each in tokens if role in each.roles and (each.workflows is None or workflow.name in each.workflows)
+    ]
+
+
+def _why_unapprovable(workflow: Workflow, policy: Policy, groups: Sequence[str], quorum: int) -> str | None:
+    def qualifies(theirs: Sequence[str]) -> bool:
+        return not groups or "*" in theirs or not set(groups).isdisjoint(theirs)
+
+    deciding_hooks = [hook.groups or () for hook in policy.webhooks if hook.callback_secrets]
+    if any(map(qualifies, deciding_hooks)):
+        return None  # the other system may name any number of people
+    people = [(each.name, each.groups) for each in _holders(workflow, policy, "approver")]
+    people += [(each.name, each.groups) for each in (policy.slack.users.values() if policy.slack else ())]
+    if policy.auth is None:
+        people.append(("operator", ("*",)))
+    names = {name.strip().casefold() for name, theirs in people if qualifies(theirs)}
+    callers = {each.name.strip().casefold() for role in ("agent", "host") for each in _holders(workflow, policy, role)}
+    if len(callers) == 1:
+        names -= callers  # nobody may approve their own call
+    if len(names) >= quorum:
+        return None
+    if names:
+        return f"this hold needs {quorum} people, and only {len(names)} can approve it"
+    known = {group for theirs in (*deciding_hooks, *(theirs for _, theirs in people)) for group in theirs}
+    close = next((found for group in groups if (found := closest(group, known - {group}))), None)
+    where = f" in {' or '.join(groups)}" if groups else ""
+    advice = (
+        f'did you mean "{close}"?' if close else "add a token with that role, a Slack user or a webhook that calls back"
+    )
+    return f"this hold can only expire, since it has no approver{where}; {advice}"

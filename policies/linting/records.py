@@ -1,0 +1,119 @@
+"""Records against the tools that read them, and assertions against records."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ...postconditions.jsontext import JsonObject
+from ..nodes import Node
+from ..policy import Policy, Record, ToolSource
+from ..results import as_list, as_object
+from ..suggestions import alternatives
+from .expressions import Checker
+from .findings import Findings
+from .offers import Offers, shape_of
+from .shapes import Reasoner, Shape
+
+
+def check_records(nodes: Node, policy: Policy, offers: Offers) -> dict[str, Shape | None]:
+    """Gives what each record's function returns, where an outputSchema says."""
+    return {name: _check_record(nodes[name], record, policy, offers) for name, record in policy.records.items()}
+
+
+def _check_record(node: Node, record: Record, policy: Policy, offers: Offers) -> Shape | None:
+    findings, source = offers.findings, record.source
+    if source is None:
+        message = "has no tool, sql or http, so the proxy can never read it"
+        findings.warn(node, "unreadable-record", f'"{record.name}" {message}', at_key=True)
+    if not isinstance(source, ToolSource):
+        return None
+    if "key" not in source.arguments.names:
+        message = "its arguments do not use =key, so every key gives the same row"
+        findings.warn(node.at(["arguments"]), "unused-key", message)
+    for workflow in policy.workflows.values():
+        for tool in workflow.tools.values():
+            is_same = tool.upstream_name == source.tool and len({tool.upstream, source.upstream} - {None}) < 2
+            if is_same and not tool.may_read and source.upstream in (None, *workflow.upstreams):
+                message = f"{source.tool} is a write in {workflow.name}, and reading this record calls it unguarded"
+                findings.error(node["tool"], "record-writes", message)
+    definition = offers.find(node["tool"], source.tool, [source.upstream] if source.upstream else policy.upstreams)
+    if definition is None:
+        return None
+    _check_arguments(node, definition, offers)
+    result = shape_of("result", as_object(definition.get("outputSchema")))
+    checker = Checker(findings, policy.language, Reasoner(None, {"result": result}, {}, {}), node)
+    checker.value(node["arguments"])
+    value = checker.value(node["value"]) if source.value else result
+    if value is None:
+        return None
+    typed = frozenset(path.rpartition(".")[2] for path in record.shape.types)
+    shape = Shape((f"{record.name}(key)",), value.outline, typed=typed)
+    if record.shape.many and "array" not in value.outline.types:
+        message = f'a "many" record is a list, and {value} is not; pick the list with "value"'
+        findings.error(node["many"], "wrong-type", message)
+        return None
+    row = shape.member(0) if record.shape.many else shape
+    for path, member in node["types"].members().items():
+        check_field(findings, member, row, path, at_key=True)
+    for path, item in node["ignore"].one_or_many():
+        check_field(findings, item, row, path)
+    return shape
+
+
+def _check_arguments(node: Node, definition: JsonObject, offers: Offers) -> None:
+    if isinstance(node["arguments"].value, str):
+        return
+    arguments, given = shape_of("args", as_object(definition.get("inputSchema"))), node["arguments"].members()
+    for name, member in given.items():
+        offers.check_argument(member, arguments, name, at_key=True)
+    for name in arguments.outline.names:
+        if arguments.outline.requires(name) and name not in given and not node["arguments"].has_near(name):
+            offers.findings.error(node.at(["arguments"]), "missing-argument", f'the tool needs the argument "{name}"')
+
+
+def check_field(findings: Findings, node: Node, row: Shape, path: str, *, at_key: bool = False) -> Shape | None:
+    """Of a dotted path, which may go through lists."""
+    if row.outline.declares(path):
+        return row.member(path)
+    for step in path.split("."):
+        if "object" not in row.outline.types:
+            row = row.member(0)
+            if step.isdecimal():
+                continue
+        if step == "*":
+            return None
+        if row.lacks(step):
+            message = f"there is no {row.member(step)}; {alternatives(step, row.outline.names)}"
+            findings.error(node, "unknown-field", message, at_key=at_key)
+            return None
+        row = row.member(step)
+    return row
+
+
+def check_assertion(node: Node, checker: Checker, records: Mapping[str, Record], offers: Offers) -> None:
+    name = node["record"].text or ""
+    whole = checker.reasoner.records[name]
+    many = records[name].shape.many
+    row = whole.member(0) if whole and many else whole
+    seen = row if "where" in node or "count" in node else whole
+    checker = replace(checker, consequence="the change is not verified")
+    checker = checker.seeing(before=seen, after=seen, added=whole if many else None)
+    when = checker.condition(node["when"])
+    if when.value is False:
+        return
+    checker = checker.given(when.if_true)
+    checker.value(node["key"])
+    checker.value(node["where"])
+    computed = checker.value(node["fields"])
+    checker.condition(node["that"])
+    checker.message(node["message"])
+    if row is None:
+        return
+    for part in (node["where"], node["fields"]):
+        for path in as_object(part.value):
+            if shape := check_field(checker.findings, part[path], row, path, at_key=True):
+                offers.check_literal(part[path], shape)
+    if computed and (strangers := [each for each in computed.outline.names if row.lacks(each)]):
+        message = f"{computed} may hold {', '.join(strangers)}, which no {name} has; name the fields one by one"
+        checker.findings.warn(node["fields"], "unknown-field", message)
+    for at, path in enumerate(as_list(node["unchanged"].value)):
+        check_field(checker.findings, node["unchanged"][at], row, str(path))

@@ -1,0 +1,218 @@
+"""What schemas tell of an expression's value, without running it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TypeAlias
+
+from ...postconditions import cel_runtime
+from ...postconditions.assertions import Place, place_text
+from ...postconditions.cel_runtime import Node as Syntax
+from ..schemas import Outline
+
+# The runtime's tree has no fields for these, so they are known by their bytes.
+_TRUE, _FALSE = b"\x10\x01", b"\x10\x00"
+_SAME_ITEMS = ("distinct", "reverse", "slice", "sort")
+_TEXT_TESTS = {"startsWith": str.startswith, "endsWith": str.endswith, "contains": str.__contains__}
+
+parse = cache(cel_runtime.parse)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A value that a schema describes. In its `path`, 0 stands for any item of a list."""
+
+    path: Place
+    outline: Outline
+    # Reached with `.?`, so that to be absent is no error.
+    optional: bool = False
+    # The fields that a record's `types` convert.
+    typed: frozenset[str] = frozenset()
+
+    def member(self, step: str | int, *, optional: bool = False) -> "Shape":
+        outline = self.outline.member(step)
+        return Shape((*self.path, step), outline, self.optional or optional, self.typed)
+
+    def lacks(self, name: str) -> bool:
+        return self.outline.closed and not self.outline.declares(name)
+
+    def excludes(self, text: str) -> bool:
+        options = self.outline.options
+        return options is not None and text not in options and all(isinstance(each, str | None) for each in options)
+
+    def __str__(self) -> str:
+        return place_text(self.path).replace("[0]", "[]")
+
+
+Names: TypeAlias = Mapping[str, Shape | None]
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Of a condition: its value if that is certain, and the paths that are present when it is true, or false."""
+
+    value: bool | None = None
+    if_true: frozenset[Place] = frozenset()
+    if_false: frozenset[Place] = frozenset()
+
+    def negated(self) -> "Truth":
+        return Truth(None if self.value is None else not self.value, self.if_false, self.if_true)
+
+
+def text_of(node: Syntax) -> str | None:
+    return node.const.text.decode() if node.const.HasField("text") else None
+
+
+def step_of(node: Syntax) -> tuple[Syntax, str | int, bool] | None:
+    """For `a.b`, `a.?b`, `a['b']` or `a[1]`: `a`, the step, and whether it is optional."""
+    if node.HasField("select") and not node.select.test_only:
+        return node.select.operand, node.select.field, False
+    if node.call.function in ("_[_]", "_[?_]", "_?._"):
+        holder, index = node.call.args
+        if (name := text_of(index)) is not None or index.const.HasField("int"):
+            return holder, name if name is not None else 0, node.call.function != "_[_]"
+    return None
+
+
+def presence_test(node: Syntax) -> tuple[Syntax, str] | None:
+    """For `has(a.b)` or `'b' in a`: `a` and "b"."""
+    if node.select.test_only:
+        return node.select.operand, node.select.field
+    if node.call.function == "@in" and (name := text_of(node.call.args[0])) is not None:
+        return node.call.args[1], name
+    return None
+
+
+def comparison(node: Syntax) -> tuple[Syntax, list[Syntax]] | None:
+    """For `a == 'x'`, `'x' != a` or `a in ['x', 'y']`: `a` and the constants."""
+    if node.call.function in ("_==_", "_!=_"):
+        subject, other = sorted(node.call.args, key=lambda side: side.HasField("const"))
+        return (subject, [other]) if other.HasField("const") else None
+    if node.call.function == "@in":
+        subject, items = node.call.args[0], list(node.call.args[1].list.elements)
+        return (subject, items) if items and all(item.HasField("const") for item in items) else None
+    return None
+
+
+def operands(node: Syntax, function: str) -> Iterator[Syntax]:
+    if node.call.function != function:
+        yield node
+        return
+    for argument in node.call.args:
+        yield from operands(argument, function)
+
+
+@dataclass
+class Reasoner:
+    """For calls to one tool. `bound` is always the variables of the macros around a node."""
+
+    tool: str | None
+    variables: Names
+    records: Names
+    lets: Mapping[str, str]
+    _let_shapes: dict[str, Shape | None] = field(default_factory=dict[str, Shape | None])
+    _let_truths: dict[str, Truth] = field(default_factory=dict[str, Truth])
+
+    def let(self, node: Syntax, bound: Names) -> Syntax | None:
+        name = node.ident.name
+        return parse(self.lets[name].removeprefix("=")) if name in self.lets and name not in bound else None
+
+    def inside(self, node: Syntax, bound: Names) -> Names:
+        """The names within a macro."""
+        loop = node.loop
+        over = self.shape(loop.range, bound)
+        item = over.member(0) if over and "object" not in over.outline.types else None
+        return {**bound, loop.variable: item, loop.accumulator: self.shape(loop.start, bound)}
+
+    def shape(self, node: Syntax, bound: Names) -> Shape | None:
+        name, call = node.ident.name, node.call
+        if (tree := self.let(node, bound)) is not None:
+            if name not in self._let_shapes:
+                self._let_shapes[name] = self.shape(tree, {})
+            return self._let_shapes[name]
+        if node.HasField("ident"):
+            return bound[name] if name in bound else self.variables.get(name)
+        if step := step_of(node):
+            holder = self.shape(step[0], bound)
+            known = holder and not (isinstance(step[1], str) and holder.lacks(step[1]))
+            return holder.member(step[1], optional=step[2]) if holder and known else None
+        if node.HasField("loop"):
+            return self._loop_shape(node, bound)
+        if call.function in self.records and not call.HasField("target"):
+            return self.records[call.function]
+        if call.function == "_?_:_" and (value := self.truth(call.args[0], bound).value) is not None:
+            return self.shape(call.args[1 if value else 2], bound)
+        if call.function in ("value", *_SAME_ITEMS) or (call.function == "orValue" and call.args[0].HasField("list")):
+            inner = self.shape(call.target, bound)
+            return inner and replace(inner, optional=False)
+        return None
+
+    def _loop_shape(self, node: Syntax, bound: Names) -> Shape | None:
+        loop = node.loop
+        if not loop.accumulator.startswith("@"):  # cel.bind
+            return self.shape(loop.result, self.inside(node, bound))
+        adding = loop.step.call.args[1] if loop.step.call.function == "_?_:_" else loop.step
+        added = adding.call.args[1].list.elements if adding.call.function == "_+_" else ()
+        return self.shape(loop.range, bound) if added and added[0].ident.name == loop.variable else None  # filter
+
+    def is_tool(self, node: Syntax, bound: Names) -> bool:
+        return node.ident.name == "tool" and "tool" not in bound and self.tool is not None
+
+    def truth(self, node: Syntax, bound: Names) -> Truth:
+        name, call = node.ident.name, node.call
+        if (tree := self.let(node, bound)) is not None:
+            if name not in self._let_truths:
+                self._let_truths[name] = self.truth(tree, {})
+            return self._let_truths[name]
+        if node.HasField("const"):
+            return Truth({_TRUE: True, _FALSE: False}.get(node.const.SerializeToString()))
+        if call.function == "!_":
+            return self.truth(call.args[0], bound).negated()
+        if call.function == "_&&_":
+            return _both(*(self.truth(side, bound) for side in call.args))
+        if call.function == "_||_":
+            return _both(*(self.truth(side, bound).negated() for side in call.args)).negated()
+        if test := presence_test(node):
+            return _presence(self.shape(test[0], bound), test[1])
+        if call.function == "hasValue":
+            return self._has_value(call.target, bound)
+        if call.function == "orValue" and self.truth(call.args[0], bound).value is False:
+            return Truth(if_true=self._has_value(call.target, bound).if_true)
+        if compared := comparison(node):
+            truth = self._is_among(*compared, bound)
+            return truth.negated() if call.function == "_!=_" else truth
+        if call.function in _TEXT_TESTS and self.is_tool(call.target, bound) and (text := text_of(call.args[0])):
+            return Truth(_TEXT_TESTS[call.function](self.tool or "", text))
+        return Truth()
+
+    def _has_value(self, node: Syntax, bound: Names) -> Truth:
+        step = step_of(node)
+        return _presence(self.shape(step[0], bound), step[1]) if step and isinstance(step[1], str) else Truth()
+
+    def _is_among(self, subject: Syntax, constants: list[Syntax], bound: Names) -> Truth:
+        texts = [text_of(constant) for constant in constants]
+        if self.is_tool(subject, bound):
+            return Truth(self.tool in texts)
+        if subject.call.function == "orValue" and (default := subject.call.args[0]).HasField("const"):
+            present = self._has_value(subject.call.target, bound)
+            when_absent = any(constant.const == default.const for constant in constants)
+            truth = Truth(False if present.value is False else None, present.if_true)
+            return truth.negated() if when_absent else truth
+        shape = self.shape(subject, bound)
+        return Truth(False if shape and all(text is not None and shape.excludes(text) for text in texts) else None)
+
+
+def _presence(holder: Shape | None, name: str) -> Truth:
+    if holder is None or holder.path[0] != "args" or "object" not in holder.outline.types:
+        return Truth()
+    always = holder.outline.requires(name) and not holder.optional
+    path = (*holder.path, name)
+    return Truth(False if holder.lacks(name) else always or None, frozenset(path[: n + 1] for n in range(len(path))))
+
+
+def _both(left: Truth, right: Truth) -> Truth:
+    if left.value or right.value is False:
+        return replace(right, if_true=left.if_true | right.if_true)
+    if right.value or left.value is False:
+        return replace(left, if_true=left.if_true | right.if_true)
+    return Truth(None, left.if_true | right.if_true, left.if_false & right.if_false)

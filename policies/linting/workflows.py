@@ -1,0 +1,201 @@
+"""A workflow's tools, rules and postconditions."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ...postconditions.assertions import Place
+from ...postconditions.jsontext import JsonObject
+from ..drafting.sorting import guess_from_name
+from ..nodes import Node
+from ..past_calls import past_call
+from ..policy import IRREVERSIBLE_RULE, Case, Policy, Rule, Tool, Workflow
+from ..results import as_object
+from ..schemas import compile_schema
+from ..suggestions import alternatives
+from .expressions import Checker
+from .offers import Offers, shape_of
+from .records import check_assertion, check_field
+from .shapes import Names, Reasoner, Shape
+
+_PRINCIPAL = shape_of("principal", {"properties": {"name": {}, "groups": {}}})
+_Rows = set[tuple[str, Place | None]]
+
+
+@dataclass(frozen=True)
+class _Listed:
+    tool: Tool
+    # None where the tool is not offered, or its upstream is down: nothing is then known of its schemas.
+    definition: JsonObject | None
+
+    @cached_property
+    def arguments(self) -> Shape:
+        return shape_of("args", as_object(as_object(self.definition).get("inputSchema")))
+
+
+def cases_of(node: Node, tool: Tool) -> list[tuple[Node, Case]]:
+    return list(zip(node["cases"].items() or [node], tool.cases, strict=True))
+
+
+@dataclass(frozen=True)
+class WorkflowLint:
+    node: Node
+    workflow: Workflow
+    policy: Policy
+    offers: Offers
+    records: Names
+    call_statuses: Collection[str]
+
+    def check(self) -> None:
+        touched = {name: self._check_tool(self._listed[name]) for name in self.workflow.tools}
+        for node, rule in zip(self.node["rules"].items(), self.workflow.rules, strict=True):
+            self._check_rule(node, rule, touched)
+        for node in self._postconditions():
+            check_assertion(node, self._checker(None, []), self.policy.records, self.offers)
+
+    def _postconditions(self) -> Iterator[Node]:
+        for item in self.node["postconditions"].items():
+            file = item["include"].included() if "include" in item else None
+            yield from file["expect"].items() if file else [item]
+
+    @cached_property
+    def _listed(self) -> dict[str, _Listed]:
+        workflow, listed = self.workflow, dict[str, _Listed]()
+        for name, tool in workflow.tools.items():
+            upstreams = [tool.upstream] if tool.upstream else workflow.upstreams
+            node = self.node["tools"][tool.upstream_name]
+            listed[name] = _Listed(tool, self.offers.find(node, tool.upstream_name, upstreams, at_key=True))
+        ruled = {name for rule in workflow.rules for name in rule.tools or ()}
+        for upstream in workflow.upstreams if workflow.relays_all else ():
+            for own_name, definition in self.offers.lists.get(upstream, {}).items():
+                prefixed = f"{upstream}__{own_name}"
+                if tool := workflow.tool(prefixed if prefixed in ruled or own_name in listed else own_name):
+                    listed[tool.name] = _Listed(tool, definition)
+        return listed
+
+    @cached_property
+    def _tool_names(self) -> list[str] | None:
+        if self.workflow.relays_all and not set(self.workflow.upstreams) <= self.offers.lists.keys():
+            return None
+        return list(self._listed)
+
+    @cached_property
+    def _calls(self) -> Shape:
+        fields: JsonObject = {name: {} for name in past_call("", {}, "", None, None)}
+        every = [each.arguments.outline for each in self._listed.values()]
+        fields["status"] = {"enum": list(self.call_statuses)}
+        fields["rule"] = {"enum": [IRREVERSIBLE_RULE, *(rule.name for rule in self.workflow.rules)]}
+        if self._tool_names is not None:
+            fields["tool"] = {"enum": self._tool_names}
+            arguments: JsonObject = {name: {} for outline in every for name in outline.names}
+            fields["args"] = {"properties": arguments, "additionalProperties": not all(each.closed for each in every)}
+        return shape_of("calls", {"type": "array", "items": {"type": "object", "properties": fields}})
+
+    def _checker(self, listed: _Listed | None, peers: list[_Listed]) -> Checker:
+        variables = {"calls": self._calls, "principal": _PRINCIPAL, "args": listed and listed.arguments}
+        language = self.workflow.language
+        return Checker(
+            self.offers.findings,
+            language,
+            Reasoner(listed.tool.name if listed else None, variables, self.records, language.lets),
+            self.node["let"],
+            peers=[each.arguments for each in peers],
+            let_peers=[each.arguments for each in self._listed.values()],
+            tool_names=self._tool_names,
+            present=frozenset(("args", name) for name in (listed.tool.pin if listed else ())),
+        )
+
+    def _check_tool(self, listed: _Listed) -> _Rows:
+        """Gives the rows that it locks."""
+        tool, findings = listed.tool, self.offers.findings
+        node, definition = self.node["tools"][tool.upstream_name], as_object(listed.definition)
+        try:
+            compile_schema(as_object(definition.get("inputSchema")))
+        except ValueError as error:
+            message = f"every call is refused, since the server's input schema is unusable: {error}"
+            findings.error(node, "bad-schema", message, at_key=True)
+        checker = self._checker(listed, [listed])
+        for name, member in node["pin"].members().items():
+            self.offers.check_argument(member, listed.arguments, name, at_key=True)
+            checker.value(member)
+        if tool.idempotency_key:
+            self.offers.check_argument(node["idempotency_key"], listed.arguments, tool.idempotency_key, at_key=False)
+        if (
+            "cases" not in node
+            and tool.may_read
+            and guess_from_name(tool.upstream_name).effect in ("write", "irreversible")
+        ):
+            message = (
+                f"{tool.upstream_name} is named like a write, and a read is retried, never locked and never checked"
+            )
+            findings.warn(node, "read-may-write", message, at_key=True)
+        locked: _Rows = set()
+        for place, case in cases_of(node, tool):
+            when = checker.condition(place["when"])
+            if when.value is not False:
+                locked |= self._check_case(place, checker.given(when.if_true), definition)
+                self._check_evidence(place, case, tool)
+            checker = checker.given(when.if_false)
+        return locked
+
+    def _check_case(self, node: Node, checker: Checker, definition: JsonObject) -> _Rows:
+        keys = [(record, checker.value(member)) for record, member in node["touches"].members().items()]
+        checker = checker.seeing(result=shape_of("result", as_object(definition.get("outputSchema"))))
+        replace(checker, consequence="the new row is not read").value(node["creates"])
+        for item in node["expect"].items():
+            check_assertion(item, checker, self.policy.records, self.offers)
+            if "key" in item:
+                keys.append((item["record"].text or "", checker.shape(item["key"])))
+        return {(record, key.path if key else None) for record, key in keys if not key or key.path[0] != "result"}
+
+    def _check_evidence(self, node: Node, case: Case, tool: Tool) -> None:
+        if case.effect == "read" or case.expect:
+            return
+        rows = {*case.touches, *case.creates}
+        if not rows:
+            message = f'nothing reads back what {tool.name} does, so "done" cannot prove it; give it an "expect"'
+        elif not rows & {assertion.record for assertion in self.workflow.postconditions}:
+            message = (
+                f'the rows of {tool.name} are read back, but no "expect" or postcondition says what they must hold'
+            )
+        else:
+            return
+        self.offers.findings.warn(node, "unchecked-write", message, at_key=True)
+
+    def _check_rule(self, node: Node, rule: Rule, touched: dict[str, _Rows]) -> None:
+        findings = self.offers.findings
+        for name, place in node["tools"].one_or_many():
+            if self._tool_names is not None and name not in self._tool_names:
+                findings.error(
+                    place, "unknown-tool", f'no upstream offers "{name}"; {alternatives(name, self._listed)}'
+                )
+        peers = [each for name, each in self._listed.items() if rule.tools is None or name in rule.tools]
+        can_apply = not peers
+        for listed in peers:
+            checker = self._checker(listed, peers)
+            when = checker.condition(node["when"])
+            if when.value is not False:
+                can_apply = True
+                checker.given(when.if_true).message(node["message"])
+                if rule.then != "warn" and any(case.effect in ("write", "irreversible") for case in listed.tool.cases):
+                    self._check_locks(node["when"], listed.tool, checker.reads, touched[listed.tool.name])
+        if not can_apply:
+            findings.warn(node["when"], "never-applies", f"{rule.name} is false for every call to its tools")
+        if len(rule.stale_on or {}) == 1:  # with several records, a bare field need be in only one
+            [(record, fields)] = (rule.stale_on or {}).items()
+            for path in fields:
+                if shape := self.records[record]:
+                    check_field(findings, node["stale_on"], shape, path)
+
+    def _check_locks(self, node: Node, tool: Tool, reads: _Rows, locked: _Rows) -> None:
+        """Calls in two runs wait for each other only if they touch one row."""
+        locked_keys = {key for _, key in locked if key}
+        for record, key in sorted(reads, key=str):
+            is_locked = key in locked_keys or any(name == record and None in (key, other) for name, other in locked)
+            # One row of another record is mostly context; a list of rows is mostly a limit.
+            if not is_locked and (not locked or self.policy.records[record].shape.many):
+                message = (
+                    f"{record}() is read but not locked, so calls in two runs can both pass; "
+                    f'if the call changes it, name it in "touches"'
+                )
+                self.offers.findings.warn(node, "unlocked-read", message, tool=tool.name)
