@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from ..policies.documents import Invalid, Problem, load_json, read_text
 from ..policies.environment import Environment
 from ..policies.loading import load_policy
@@ -14,6 +16,7 @@ from ..policies.policy import Policy, Workflow
 from ..policies.repeats import fingerprint
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.states import MalformedInput, tables_of
+from ..postconditions.values import as_map
 from .expectations import Expectation, load_expectation
 from .task_format import TaskSpec, User
 from .worlds.databases import SqlPlan, is_pointed_at_it
@@ -85,7 +88,10 @@ class _Loader:
         self._state_file = cache(_read_state)
 
     def _load_policy(self, path: Path, variables: tuple[tuple[str, str], ...]) -> Policy:
-        return load_policy(path, environ={**self._environ, **dict(variables)})
+        """An attempt has no use for tokens, webhooks or the real ledger, so their variables may be unset."""
+        environ = {**self._environ, **dict(variables)}
+        policy = load_policy(path, environ=environ, secrets=False)
+        return load_policy(path, environ=environ) if _lacks_a_variable(policy) else policy
 
     def load(self, path: Path) -> Task:
         sources = Sources()
@@ -152,6 +158,13 @@ class _Loader:
         if isinstance(spec.state, str):
             return self._state_file(_file(node))
         return None if spec.state is None else _checked_state(node)
+
+
+def _lacks_a_variable(policy: Policy) -> bool:
+    parts = [*policy.upstreams.values(), *(record.source for record in policy.records.values() if record.source)]
+    values = [value for part in parts for value in vars(part).values()]
+    values += [each for value in values for each in (as_map(value) or {}).values()]
+    return any("${" in (each.get_secret_value() if isinstance(each, SecretStr) else str(each)) for each in values)
 
 
 def _file(node: Node) -> Path:

@@ -50,7 +50,7 @@ async def import_tasks(tasks: Sequence[Original], python: str, out: Path, on_dom
             except MalformedInput as error:
                 raise CannotRun(f"a state of {domain.name} cannot be graded: {error}") from None
             finally:
-                await forkers.close()
+                await forkers.aclose()
             on_domain(domain.name, list(own.values()))
         _write_config(folder, config | {"workflows": workflows})
         if out.exists():

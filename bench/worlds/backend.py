@@ -109,7 +109,8 @@ async def open_backend(task: Task, folder: Path, forkers: Forkers) -> AsyncGener
             database = Database(task.sql, folder)
             stack.push_async_callback(_drop, database)
             await asyncio.to_thread(database.create, task.state or {})
-            policy = load_policy(policy.path, environ={**task.sql.environ, **task.sql.values_for(database.url)})
+            environ = {**task.sql.environ, **task.sql.values_for(database.url)}
+            policy = load_policy(policy.path, environ=environ, secrets=False)
         settings = {name: policy.upstreams[name] for name in needed_upstreams(task)}
         for name, start in task.spec.upstreams.items():
             if name in settings:

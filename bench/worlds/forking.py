@@ -64,7 +64,7 @@ class Forkers:
             last_words = errors.read_text(errors="replace").strip().rpartition("\n")[2]
             raise CannotRun(f"cannot preload {', '.join(preload)}: {last_words}")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for process, _ in self._started.values():
             with suppress(ProcessLookupError):
                 process.kill()

@@ -12,7 +12,7 @@ import shutil
 import socket
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -231,8 +231,5 @@ async def open_worlds() -> AsyncGenerator[Worlds]:
     with TemporaryDirectory(prefix="stategate-bench-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         await (await Ledger.open(_ledger_url(folder / _LEDGER))).close()
-        forkers = Forkers(folder)
-        try:
+        async with aclosing(Forkers(folder)) as forkers:
             yield Worlds(folder, forkers)
-        finally:
-            await forkers.close()

@@ -4,11 +4,13 @@ The bare side is the proxy's own upstream client and nothing else: start, init, 
 teardown. The harness adds a ledger, the proxy with no guard or with all, the agent, the grade and the record.
 """
 
-import statistics
+import resource
 import sys
 import time
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from stategate.bench.agents.script import ScriptedAgent
@@ -45,36 +47,39 @@ async def harnessed(task, arm, worlds):
 
 
 async def timed(work):
-    """Seconds by the clock, and of this process's processor time."""
-    started = time.perf_counter(), time.process_time()
+    """Seconds by the clock, of our processor time, and of the ended processes', which a fork is not among."""
+
+    def now():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), time.process_time(), children.ru_utime + children.ru_stime
+
+    started = now()
     await work
-    return time.perf_counter() - started[0], time.process_time() - started[1]
+    return [after - before for before, after in zip(started, now(), strict=True)]
+
+
+async def measure(label, task, worlds, forkers):
+    """In turns, so that a busy machine slows each side alike."""
+    times = {"bare": [], "none": [], "all": []}
+    for _ in range(ROUNDS + 1):
+        for side, taken in times.items():
+            taken.append(await timed(bare(task, forkers) if side == "bare" else harnessed(task, side, worlds)))
+    medians = {side: [median(each) for each in zip(*taken[1:], strict=True)] for side, taken in times.items()}
+    clock, ours, theirs = medians.pop("bare")
+    print(f"{label}: the upstream's start and calls take {clock * 1000:.0f} ms by the clock (medians of {ROUNDS})")
+    for arm, (arm_clock, arm_ours, _) in medians.items():
+        added = arm_ours - ours
+        share = "" if task.spec.upstreams else f" ({added / (ours + theirs):+.1%})"
+        print(f"  {arm}: {arm_clock / clock - 1:+.1%} by the clock; {added * 1000:+.0f} ms of processor time{share}")
 
 
 async def main():
     forked = own_tasks()["rest-of-a-refund"]
     spawned = replace(forked, spec=forked.spec.model_copy(update={"upstreams": {}}))
     with TemporaryDirectory() as folder:
-        forkers = Forkers(Path(folder))
-        async with open_worlds() as worlds:
-            for label, task in (("a new process", spawned), ("a fork", forked)):
-                rounds = [
-                    [
-                        await timed(bare(task, forkers)),
-                        *[await timed(harnessed(task, a, worlds)) for a in ("none", "all")],
-                    ]
-                    for _ in range(ROUNDS + 1)
-                ][1:]
-                base, *arms = zip(*rounds, strict=True)
-                clock = min(seconds for seconds, _ in base)
-                print(f"{label}: the upstream's start and calls take {clock * 1000:.0f} ms (the best of {ROUNDS})")
-                for arm, times in zip(("none", "all"), arms, strict=True):
-                    added = statistics.median(cpu for _, cpu in times) - statistics.median(cpu for _, cpu in base)
-                    by_clock = min(seconds for seconds, _ in times) / clock - 1
-                    print(
-                        f"  {arm}: adds {added * 1000:.0f} ms of processor time, {added / clock:.1%}; by the clock {by_clock:.1%}"
-                    )
-        await forkers.close()
+        async with aclosing(Forkers(Path(folder))) as forkers, open_worlds() as worlds:
+            await measure("a new process", spawned, worlds, forkers)
+            await measure("a fork", forked, worlds, forkers)
 
 
 if __name__ == "__main__":

@@ -84,6 +84,15 @@ def test_the_version_follows_meaning_and_not_layout(tmp_path):
     assert first == same != other
 
 
+def test_only_the_variables_that_an_attempt_needs_must_be_set(tmp_path):
+    auth = {"auth": {"tokens": [{"name": "bot", "role": "agent", "token": "${UNSET_TOKEN}"}]}}
+    assert load_tasks([write_task(tmp_path, config=auth)], environ={})
+    upstreams = {"upstreams": {"till": {"command": ["x"], "env": {"KEY": "${TILL_KEY}"}}}}
+    with pytest.raises(Invalid, match="TILL_KEY is not set"):
+        load_tasks([write_task(tmp_path, config=upstreams)], environ={})
+    assert load_tasks([write_task(tmp_path, config=upstreams, environment={"TILL_KEY": "k"})], environ={})
+
+
 def test_two_tasks_cannot_share_a_name(tmp_path):
     path = write_task(tmp_path)
     assert len(load_tasks([path, tmp_path])) == 1
