@@ -154,7 +154,8 @@ async def through_proxy(plan, folder, postgres=None):
         **judge_approvals(bank.books, approvers.ballots, approvers.requests, approvals, events),
         **judge_webhooks(events, fleet.webhooks),
         "left unfinished": unfinished,
-        "exception in the log": [line for line in log if "Traceback" in line],
+        # The pool logs a connection that it finds dead, and replaces it.
+        "exception in the log": [line for line in log if "Traceback" in line and '"sqlalchemy.pool' not in line],
     }
     if not plan.fault_scale:  # then nothing excuses a second request
         findings["received twice"] = [reference for reference, times in bank.received.items() if times > 1]
