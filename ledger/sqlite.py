@@ -36,6 +36,8 @@ class SqliteBackend:
         self._pooled = engine.raw_connection()
         self._writer = cast(sqlite3.Connection, self._pooled.driver_connection)
         self._writer.execute("PRAGMA busy_timeout = 0")
+        self._looker = engine.raw_connection()
+        self._looker.cursor().execute("PRAGMA busy_timeout = 0")
         self._disk = ThreadPoolExecutor(1, "ledger-commit")
         self._readers = ThreadPoolExecutor(3, "ledger-read")
         self._queue: list[_Queued] = []
@@ -44,6 +46,13 @@ class SqliteBackend:
 
     async def read(self, work: Callable[[Transaction], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
+
+    async def look_up(self, work: Callable[[Transaction], Result]) -> Result:
+        """On the event loop: the trip to a thread costs several times what the statement does."""
+        try:
+            return work(Transaction(self._looker.cursor(), postgresql=False))
+        except sqlite3.Error:  # a thread may wait for the file, and we may not
+            return await self.read(work)
 
     def _read(self, work: Callable[[Transaction], Result]) -> Result:
         try:
@@ -123,4 +132,5 @@ class SqliteBackend:
             await self._committer
         self._disk.shutdown()
         self._readers.shutdown()
+        self._looker.close()
         self._pooled.close()

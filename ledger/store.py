@@ -41,6 +41,11 @@ class Ledger:
         """Sees one moment's state."""
         return await self._backend.read(work)
 
+    async def look_up(self, work: Callable[[Transaction], Result]) -> Result:
+        """A quicker `read`, for one statement that finds one row by an index."""
+        backend = self._backend
+        return await (backend.look_up(work) if isinstance(backend, SqliteBackend) else backend.read(work))
+
     async def write(self, work: Callable[[Transaction], Result], *, durable: bool = True) -> Result:
         """Work that is not `durable` survives our own crash, but perhaps not the machine's."""
         return await self._backend.write(work, durable=durable)

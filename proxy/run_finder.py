@@ -105,7 +105,7 @@ class RunFinder:
         if run is not None and time.monotonic() - read_at < _CACHE_SECONDS:
             return run
         started = time.monotonic()
-        run = await self._ledger.read(lambda tx: runs.at_address(tx, address))
+        run = await self._ledger.look_up(lambda tx: runs.at_address(tx, address))
         self._cache.pop(address, None)
         if run is not None and started > self._forgot_at:
             self._cache[address] = (run, started)

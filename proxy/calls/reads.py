@@ -2,7 +2,7 @@
 
 from ...policies.advice import advice, error_text
 from ...policies.decisions import Decision
-from ...policies.results import as_object
+from ...policies.results import as_object, text_blocks
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..messages import RpcError
 from ..sending import Answer
@@ -66,6 +66,11 @@ async def _journal(active: ActiveCall) -> None:
     if active.workflow.uses_calls:  # the next call's rules may need this one, on any replica
         await journal.add_now(call, idle=active.workflow.idle)
         return
-    if call.result is not None and (size := len(dump_bytes(call.result))) > _LARGEST_KEPT_RESULT:
-        call.result = {"content": [text_block(f"[a result of {size} bytes, not kept]")]}
+    if call.result is not None and _is_too_large(call.result):
+        call.result = {"content": [text_block(f"[a result of over {_LARGEST_KEPT_RESULT} bytes, not kept]")]}
     journal.add(call, idle=active.workflow.idle)
+
+
+def _is_too_large(result: JsonObject) -> bool:
+    """Its text mostly tells, and spares us writing a large result out just to measure it."""
+    return sum(map(len, text_blocks(result))) > _LARGEST_KEPT_RESULT or len(dump_bytes(result)) > _LARGEST_KEPT_RESULT

@@ -38,9 +38,14 @@ async def make_write(
     active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks, fingerprints: Sequence[str]
 ) -> None:
     """Raises Stop or LedgerUnavailable only if nothing was sent. Otherwise the call holds its ending."""
-    runtime, call = active.runtime, active.call
     await _read_before(active, plan, reader)
     await _journal_sending(active, held, fingerprints)
+    await send_and_record(active, plan, decision, held)
+
+
+async def send_and_record(active: ActiveCall, plan: Plan, decision: Decision, held: Locks) -> None:
+    """For a call that the ledger has as `sending`."""
+    runtime, call = active.runtime, active.call
     try:
         answer = await _send(active, held)
         await _conclude(active, plan, answer, held)
@@ -82,7 +87,7 @@ async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
 
 async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequence[str]) -> None:
     runtime, call = active.runtime, active.call
-    unsent = replace(call, evidence=dict(call.evidence))
+    unsent = replace(call, evidence=dict(call.evidence)) if active.resumed else call  # only a stored call goes back
     call.status, call.lease, call.position = "sending", held.lease, held.revision + 1
     call.result = call.note = None
     if active.resumed:
@@ -146,6 +151,7 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
     call, classification = active.call, answer.classification
     call.result, call.error_class = answer.outcome.result, classification.error_class
     call.attempts += answer.attempts
+    answer.earlier_doubt |= "resent" in call.evidence
     if answer.asks_for_input and not answer.earlier_doubt:
         await _await_input(active, plan)
         return

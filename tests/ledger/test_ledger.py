@@ -119,3 +119,15 @@ async def test_a_locked_sqlite_file_is_waited_for_and_then_reported(tmp_path, mo
     asyncio.get_running_loop().call_later(0.05, other.close)
     assert await ledger.write(lambda tx: runs.add(tx, new_run()))
     await ledger.close()
+
+
+async def test_a_look_up_sees_each_commit(ledger):
+    def look():
+        return ledger.look_up(lambda tx: runs.at_address(tx, "here"))
+
+    assert await look() is None
+    run = await ledger.write(lambda tx: runs.add(tx, new_run("here")))
+    assert await look() == run
+    run.close(1.0)
+    await ledger.write(lambda tx: runs.save(tx, run))
+    assert (await look()).status == "closed"
