@@ -1,7 +1,5 @@
 """Reads a checkout of thinkingbox-data. Its test files are parsed, and never run."""
 
-
-
 import ast
 import re
 import textwrap
