@@ -26,7 +26,9 @@ class CallTool(_Strict):
 
     type: Literal["call_tool"]
     tool_name: str
-    arguments: Json = Field({}, description="An object. Anything else is the agent's mistake, and it is told so.")
+    arguments: Json = Field(
+        default=None, description="An object. Anything else is the agent's mistake, and it is told so."
+    )
     metadata: JsonObject = {}
 
 
@@ -35,7 +37,7 @@ class Say(_Strict):
 
     type: Literal["message"]
     text: str
-    done: bool = Field(False, description="These are the last words: the episode is graded.")
+    done: bool = Field(default=False, description="These are the last words: the episode is graded.")
     metadata: JsonObject = {}
 
 
@@ -44,8 +46,8 @@ Action: TypeAlias = Annotated[CallTool | Say, Field(discriminator="type")]
 
 class Start(_Strict):
     task: str | None = None
-    seed: int | None = Field(None, ge=0)
-    episode_id: str | None = Field(None, max_length=255)
+    seed: int | None = Field(default=None, ge=0)
+    episode_id: str | None = Field(default=None, max_length=255)
 
 
 class Reset(_Strict):
@@ -65,11 +67,13 @@ class Bare(_Strict):
 class Observation(BaseModel):
     """Only what the agent may see."""
 
-    role: Literal["user", "tool"] | None = Field(None, description="Who answers; null if nobody does.")
+    role: Literal["user", "tool"] | None = Field(default=None, description="Who answers; null if nobody does.")
     text: str = ""
     is_error: bool = False
-    instructions: str | None = Field(None, description="After a reset: the system prompt.")
-    tools: list[JsonObject] | None = Field(None, description="After a reset: each name, description and input_schema.")
+    instructions: str | None = Field(default=None, description="After a reset: the system prompt.")
+    tools: list[JsonObject] | None = Field(
+        default=None, description="After a reset: each name, description and input_schema."
+    )
 
 
 class State(BaseModel):

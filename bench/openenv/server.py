@@ -64,17 +64,22 @@ class _Front:
                 self._sessions -= 1
 
 
+def _listener(host: str, port: int, *, anywhere: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host or None, 0, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, _, _, _, (address, *_) = min(found, key=lambda each: each[0] != socket.AF_INET)
+        if not anywhere and not ip_address(address).is_loopback:
+            raise CannotRun(f"without ${TOKEN_VARIABLE} it listens on loopback only, not on {host!r}")
+        return socket.create_server((address, port), family=family)
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise CannotRun(f"cannot listen on {host}:{port}: {error}") from None
+
+
 @asynccontextmanager
 async def serving(suite: Suite, host: str, port: int, token: str | None, most_sessions: int) -> AsyncGenerator[str]:
     """Until the block ends. Gives its URL. Raises CannotRun."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise CannotRun(f"cannot listen on {host}:{port}: {error}") from None
-    with listener:
+    with _listener(host, port, anywhere=bool(token)) as listener:
         address, port = listener.getsockname()[:2]
-        if not token and not ip_address(address).is_loopback:
-            raise CannotRun(f"without ${TOKEN_VARIABLE} it listens on loopback only, not on {host!r}")
         async with open_worlds() as worlds:
             front = _Front(suite, worlds, token, most_sessions)
             async with serve(
