@@ -1,5 +1,6 @@
 """FastMCP's proxy in its quickest form: one connected client, plain JSON, no log. Run as: `URL PORT`."""
 
+import logging
 import sys
 
 import uvloop
@@ -21,4 +22,5 @@ async def serve(url, port):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.INFO)
     uvloop.run(serve(*sys.argv[1:]))

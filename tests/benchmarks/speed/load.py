@@ -45,7 +45,8 @@ class Target:
         return time.clock_gettime(~self.pid << 3 | 2)
 
     def mebibytes(self):
-        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return sum(map(int, re.findall(r"Vm(?:RSS|Swap):\s*(\d+)", status))) / 1024
 
     async def ask(self, session, tool, arguments, *, workflow="main", run="any"):
         params = {"name": tool, "arguments": arguments}

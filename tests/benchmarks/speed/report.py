@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from pathlib import Path
 from statistics import median
 
@@ -125,7 +124,5 @@ def soak(calls, memory):
 
 
 def put_in_docs(section, text):
-    between = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = between.subn(lambda _: f"{text}\n\n", DOCS.read_text())
-    assert found == 1, f"{DOCS} has no place for the {section}"
-    DOCS.write_text(page)
+    before, mark, rest = DOCS.read_text().partition(f"<!-- {section} -->\n")
+    DOCS.write_text(f"{before}{mark}{text}\n\n{rest[rest.index('<!-- end -->') :]}")
