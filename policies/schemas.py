@@ -116,7 +116,7 @@ class Outline:
             if listed := [part["const"]] if "const" in part else as_list(part.get("enum")):
                 return listed
         for branches in self._choices:
-            lists = [[None] if branch.types == {"null"} else branch.options for branch in branches]
+            lists = [[None] if branch.types == frozenset({"null"}) else branch.options for branch in branches]
             if all(lists):
                 return [option for listed in lists for option in listed or ()]
         return None

@@ -20,7 +20,7 @@ workflows:
       search_onestop_flight: read
       calculate: read
       think: read
-      transfer_to_human_agents: write
+      transfer_to_human_agents: write # lint: allow unchecked-write
       book_reservation:
         effect: write
         touches: {user: =args.user_id}

@@ -18,7 +18,7 @@ workflows:
       get_file_info: read
       read_text_file: read
       read_multiple_files: read
-      create_directory: {effect: write, idempotent: true}
+      create_directory: {effect: write, idempotent: true} # lint: allow unchecked-write
       write_file:
         effect: write
         idempotent: true

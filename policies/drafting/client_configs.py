@@ -45,6 +45,7 @@ def _parsed(path: Path) -> Json:
     except json.JSONDecodeError as error:
         line = text.split("\n")[error.lineno - 1]
         hint = "; this line has curly quotes" if re.search("[\u201c\u201d]", line) else ""
+        hint += "; this is a Markdown fence, so remove it" if line.startswith("```") else ""
         hint += "; this line has a no-break space" if "\xa0" in line else ""
         problem = Problem(str(path), error.lineno, error.colno, f"not valid JSON: {error.msg}{hint}")
     except ValueError as error:

@@ -12,7 +12,7 @@ from ..policy import OWN_TOOLS
 from .pairing import Getter, Pairing, pair_tools
 from .quoting import flow, is_identifier, is_plain, member
 from .servers import free_name
-from .sorting import Guess, Sorted, input_of, sort_tools
+from .sorting import Sorted, input_of, sort_tools
 
 _PREAMBLE = """\
 # Drafted by `stategate init` from the tools' names, descriptions and schemas. No tool was called, so every effect,
@@ -104,8 +104,8 @@ def _kind(guess: Sorted) -> str:
     return "cases" if guess.action else guess.guess.effect
 
 
-def _effect(guess: Guess) -> str:
-    return "irreversible" if guess.effect == "unsure" else guess.effect
+def _effect(kind: str) -> str:
+    return "irreversible" if kind == "unsure" else kind
 
 
 def _entry(
@@ -115,7 +115,7 @@ def _entry(
     if guess.action:
         return [f"{flow(name)}:", *(f"  {line}" for line in (*details, "cases:", *_cases(tool, guess.action, guess)))]
     details += _evidence(pairing, records[pairing.getter]) if pairing else ()
-    effect = _effect(guess.guess) + (f" # unsure: {guess.guess.doubt}" if guess.guess.effect == "unsure" else "")
+    effect = _effect(guess.guess.effect) + (f" # unsure: {guess.guess.doubt}" if guess.guess.effect == "unsure" else "")
     if not details:
         return [f"{flow(name)}: {effect}"]
     return [f"{flow(name)}:", *(f"  {line}" for line in (f"effect: {effect}", *details))]
@@ -126,7 +126,7 @@ def _cases(tool: JsonObject, action: str, guess: Sorted) -> Iterator[str]:
     for kind in _HEADINGS:
         if values := [f"'{value}'" for value, each in guess.cases.items() if each.effect == kind and is_plain(value)]:
             test = f"{subject} == {values[0]}" if len(values) == 1 else f"{subject} in [{', '.join(values)}]"
-            case = {"when": test if always else f"has({subject}) && {test}", "effect": _effect(Guess(kind))}
+            case = {"when": test if always else f"has({subject}) && {test}", "effect": _effect(kind)}
             yield f"  - {flow(case)}" + (" # unsure" if kind == "unsure" else "")
     if not always or not all(map(is_plain, guess.cases)):
         yield f"  - {{effect: irreversible}} # unsure: any other {action}, or none"

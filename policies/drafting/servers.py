@@ -140,7 +140,7 @@ class Variables:
     def _word(self, server: str, command: Sequence[str], at: int) -> str:
         word, before = command[at], command[at - 1] if at else ""
         start = _secret_start(before, word) if at else None
-        if start is None and at and any(len(known) >= 8 and known in word for known in self._values.values()):
+        if start is None and at and any(len(known) >= 6 and known in word for known in self._values.values()):
             start = 0
         if start is None:
             return _kept(word)

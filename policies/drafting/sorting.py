@@ -1,4 +1,4 @@
-"""Guesses a tool's effect. A write taken for a read goes unguarded, so any sign of a write outweighs those of a read."""
+"""Guesses a tool's effect. A write taken for a read goes unguarded, so any sign of a write outweighs the rest."""
 
 import re
 from collections.abc import Mapping

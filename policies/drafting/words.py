@@ -48,7 +48,7 @@ WRITES = (
 )
 # As often a thing as a deed: `commit_list`, `check_refund`.
 ALSO_NOUNS = _set(
-    "book file post new open set store change patch commit record release schedule share link lock stage claim "
+    "book file post new open store change patch commit record release schedule share link lock stage claim "
     "refund charge payout transfer purchase reply merge push deploy archive block checkout fork grant invite leave "
     "duplicate scale switch capture upload import"
 )

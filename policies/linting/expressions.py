@@ -18,6 +18,16 @@ _Present = frozenset[Place]
 
 
 @dataclass(frozen=True)
+class Read:
+    record: str
+    # The path of its key, if that is plain.
+    key: Place | None
+    # Whether it is added up or counted; and whether it is weighed against a number among the arguments.
+    tallied: bool
+    weighed: bool
+
+
+@dataclass(frozen=True)
 class Checker:
     findings: Findings
     language: Language
@@ -33,8 +43,7 @@ class Checker:
     # What comes of an expression that fails here.
     consequence: str = "the call is denied"
     only_words: bool = False
-    # Each record that is read, with the path of its key if that is plain.
-    reads: set[tuple[str, Place | None]] = field(default_factory=set[tuple[str, Place | None]])
+    reads: set[Read] = field(default_factory=set[Read])
 
     def seeing(self, **variables: Shape | None) -> "Checker":
         known = self.reasoner
@@ -51,9 +60,7 @@ class Checker:
         return self.reasoner.truth(parse(node.text), {})
 
     def message(self, node: Node) -> None:
-        checker = replace(
-            self, consequence='the message reads "?"', only_words=True, reads=set[tuple[str, Place | None]]()
-        )
+        checker = replace(self, consequence='the message reads "?"', only_words=True, reads=set[Read]())
         for expression in self.language.template(node.text or "").expressions:
             checker._check(expression.source, node)
 
@@ -84,12 +91,14 @@ class _Walk:
     checker: Checker
     place: Node
     peers: Sequence[Shape]
-    lets_seen: set[tuple[str, _Present]]
+    lets_seen: set[tuple[str, _Present, bool, bool]]
+    tallied: bool = False
+    weighed: bool = False
 
     def visit(self, node: Syntax, bound: Names, present: _Present) -> None:
         checker, reasoner, call = self.checker, self.checker.reasoner, node.call
         if (tree := reasoner.let(node, bound)) is not None:
-            if (seen := (node.ident.name, present)) not in self.lets_seen:
+            if (seen := (node.ident.name, present, self.tallied, self.weighed)) not in self.lets_seen:
                 self.lets_seen.add(seen)
                 replace(self, place=checker.let_nodes[seen[0]], peers=checker.let_peers).visit(tree, {}, present)
         elif call.function in ("_&&_", "_||_"):
@@ -107,8 +116,15 @@ class _Walk:
                 self.visit(part, reasoner.inside(node, bound), present | self._filtered(node.loop.range, bound))
         else:
             self._inspect(node, bound, present)
+            weighed = self.weighed or (call.function in _ORDERINGS and self._has_amount(node, bound))
+            inner = replace(self, tallied=self.tallied or call.function in ("sum", "size"), weighed=weighed)
             for child in children(node):
-                self.visit(child, bound, present)
+                inner.visit(child, bound, present)
+
+    def _has_amount(self, node: Syntax, bound: Names) -> bool:
+        if shape := self.checker.reasoner.shape(node, bound):
+            return shape.path[0] == "args" and shape.outline.types <= {"integer", "number", "null"}
+        return any(self._has_amount(child, bound) for child in children(node))
 
     def _filtered(self, node: Syntax, bound: Names) -> _Present:
         """What `filter(x, has(x.a))` has shown of the items that it keeps."""
@@ -145,7 +161,7 @@ class _Walk:
             self._ordered(list(call.args), bound)
         elif call.function in reasoner.records and not call.HasField("target"):
             key = reasoner.shape(call.args[0], bound)
-            self.checker.reads.add((call.function, key.path if key else None))
+            self.checker.reads.add(Read(call.function, key.path if key else None, self.tallied, self.weighed))
 
     def _kin(self, shape: Shape) -> list[Shape]:
         """The same value in each tool that this text serves, and that has it."""
@@ -163,6 +179,9 @@ class _Walk:
             if is_argument and not guarded and not holder.outline.requires(name):
                 message = f"{subject} is optional, and without it {checker.consequence}; guard it with has()"
                 findings.warn(self.place, "optional-argument", message, tool=tool)
+            return
+        # One let may stand for `args` in one tool, and for `args.details` in another.
+        if guarded and is_argument and any(peer.outline.declares(name) for peer in self.peers):
             return
         kin = self._kin(holder)
         known = list(dict.fromkeys(each for shape in kin for each in shape.outline.names))
@@ -200,7 +219,7 @@ class _Walk:
         for side, other in (sides, sides[::-1]):
             shape = self.checker.reasoner.shape(side, bound)
             is_number = other.const.HasField("int") or other.const.HasField("double")
-            is_text = shape and shape.outline.types - {"null"} == {"string"}
+            is_text = shape and shape.outline.types - {"null"} == frozenset({"string"})
             if shape and is_number and is_text and not shape.typed & {shape.path[-1], "*"}:
                 advice = "use double()" if shape.path[0] == "args" else "use double(), or the record's types"
                 message = f"{shape} is text, which cannot be ordered against a number; {advice}"

@@ -82,9 +82,9 @@ def _changes(old: Json, new: Json, path: str) -> Iterator[str]:
             else:
                 yield f"{inner} is {'new' if key in after else 'gone'}"
     elif isinstance(old, list) and isinstance(new, list) and len(as_list(old)) == len(as_list(new)):
-        olds, news = (
-            sorted(as_list(each), key=dumps) if path.endswith(_UNORDERED) else as_list(each) for each in (old, new)
-        )
+        olds, news = as_list(old), as_list(new)
+        if path.endswith(_UNORDERED):
+            olds, news = sorted(olds, key=dumps), sorted(news, key=dumps)
         for at, pair in enumerate(zip(olds, news, strict=True)):
             yield from _changes(*pair, f"{path}[{at}]")
     elif old != new or isinstance(old, bool) != isinstance(new, bool):

@@ -13,7 +13,7 @@ from ..policy import IRREVERSIBLE_RULE, Case, Policy, Rule, Tool, Workflow
 from ..results import as_object
 from ..schemas import compile_schema
 from ..suggestions import alternatives
-from .expressions import Checker
+from .expressions import Checker, Read
 from .offers import Offers, shape_of
 from .records import check_assertion, check_field
 from .shapes import Names, Reasoner, Shape
@@ -187,15 +187,17 @@ class WorkflowLint:
                 if shape := self.records[record]:
                     check_field(findings, node["stale_on"], shape, path)
 
-    def _check_locks(self, node: Node, tool: Tool, reads: _Rows, locked: _Rows) -> None:
-        """Calls in two runs wait for each other only if they touch one row."""
-        locked_keys = {key for _, key in locked if key}
-        for record, key in sorted(reads, key=str):
-            is_locked = key in locked_keys or any(name == record and None in (key, other) for name, other in locked)
-            # One row of another record is mostly context; a list of rows is mostly a limit.
-            if not is_locked and (not locked or self.policy.records[record].shape.many):
+    def _check_locks(self, node: Node, tool: Tool, reads: set[Read], locked: _Rows) -> None:
+        """Calls in two runs wait for each other only if they touch one row. Only limits count: most reads are context."""
+        changed = {record for record, _ in locked}.union(*(case.creates for case in tool.cases))
+        for read in sorted(reads, key=str):
+            same_key = read.key is not None and any(key == read.key for _, key in locked)
+            if same_key or any(record == read.record and None in (key, read.key) for record, key in locked):
+                continue
+            many = self.policy.records[read.record].shape.many
+            if (many and (read.tallied or read.record in changed)) or (read.weighed and not locked):
                 message = (
-                    f"{record}() is read but not locked, so calls in two runs can both pass; "
+                    f"{read.record}() is read but not locked, so calls in two runs can both pass; "
                     f'if the call changes it, name it in "touches"'
                 )
                 self.offers.findings.warn(node, "unlocked-read", message, tool=tool.name)
