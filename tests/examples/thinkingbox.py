@@ -59,7 +59,9 @@ class Task:
 @asynccontextmanager
 async def started(folder, workflow, name):
     config = task_config(workflow, name)
-    text = (REPO / f"examples/{workflow}/stategate.yaml").read_text() + UNGUARDED_WORKFLOW
+    example = REPO / "examples" / workflow
+    text = (example / "stategate.yaml").read_text().replace("workflow.yaml", json.dumps(str(example / "workflow.yaml")))
+    text += UNGUARDED_WORKFLOW
     python = str(Path(PYTHON).absolute()) if os.sep in PYTHON else PYTHON
     with Proxy(folder, text, THINKINGBOX_PYTHON=python, THINKINGBOX_DATA=str(CHECKOUT)) as proxy:
         calls = [(call["tool"], call["parameters"]) for call in config["golden_test_case"]["tool_interactions"]]
