@@ -14,6 +14,7 @@ import inspect
 import os
 import signal
 import sys
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 
@@ -54,13 +55,13 @@ APPROVAL_STEPS = {
 
 # By the function that defines each one's work.
 COMMITS = {
-    "_acquire": "locks",
-    "_journal_sending": "sending",
-    "make_write": "ending",
-    "hold": "hold",
-    "cast_ballot": "decision",
-    "Worker._start_due_jobs": "jobs taken",
-    "Worker._do": "job done",
+    "locks": "calls.locking:_acquire",
+    "sending": "calls.writes:_journal_sending",
+    "ending": "calls.writes:send_and_record",
+    "hold": "calls.holds:hold",
+    "decision": "calls.edits:cast_ballot",
+    "jobs taken": "worker:Worker._start_due_jobs",
+    "job done": "worker:Worker._do",
 }
 
 _PR_SET_PDEATHSIG = 1
@@ -81,12 +82,23 @@ def _obey(step, orders):
             os.kill(os.getpid(), number)
 
 
+def _find(target):
+    """The module or class that holds it, and its name there."""
+    module, _, path = target.partition(":")
+    *classes, name = path.split(".")
+    return reduce(getattr, classes, import_module(f"stategate.proxy.{module}")), name
+
+
 def _wrap_commits(orders):
-    real = Ledger.write
+    real, commits = Ledger.write, {}
+    for commit, target in COMMITS.items():
+        inner = list(filter(inspect.iscode, getattr(*_find(target)).__code__.co_consts))
+        assert inner, f"{target} no longer defines a transaction's work"
+        commits |= dict.fromkeys(inner, commit)
 
     async def write(ledger, work, **options):
         result = await real(ledger, work, **options)
-        commit = COMMITS.get(work.__qualname__.partition(".<locals>")[0])
+        commit = commits.get(getattr(work, "__code__", None))
         if commit is not None and take_order(orders / f"doubt {commit}"):
             raise LedgerUnavailable("the connection broke during the commit")
         return result
@@ -95,11 +107,7 @@ def _wrap_commits(orders):
 
 
 def _wrap(step, target, orders):
-    module, _, path = target.partition(":")
-    owner = import_module(f"stategate.proxy.{module}")
-    *classes, name = path.split(".")
-    for each in classes:
-        owner = getattr(owner, each)
+    owner, name = _find(target)
     real = getattr(owner, name)
 
     def plain(*arguments, **options):
@@ -126,10 +134,10 @@ def main():
     orders, name = Path(os.environ["ORDERS"]), os.environ["REPLICA"]
     for module in (f"cli.{sys.argv[1]}", "ledger.postgresql"):
         import_module(f"stategate.{module}")
+    _wrap_commits(orders)
     for step, target in (WRITE_STEPS | APPROVAL_STEPS).items():
         if target is not None:
             _wrap(step, target, orders)
-    _wrap_commits(orders)
     if os.environ.get("APART"):  # as on machines of their own: only its lease tells of a replica's death
         lease = import_module("stategate.proxy.lease")
         machine = lease._machine

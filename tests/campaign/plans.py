@@ -16,16 +16,14 @@ FAULTS = Plan(
     writes=10_000, outages=10, mishaps=[*kills(WRITE_STEPS), *doubts(_WRITE_COMMITS), FULL_DISK, LOCKED_LEDGER]
 )
 # With no fault of the bank's, every request that it receives lands, so it must receive each at most once.
-RACES = Plan(
-    writes=500, agents=24, fault_scale=0, held_share=1, mishaps=[*kills(APPROVAL_STEPS), *doubts(COMMITS.values())]
-)
+RACES = Plan(writes=500, agents=24, fault_scale=0, held_share=1, mishaps=[*kills(APPROVAL_STEPS), *doubts(COMMITS)])
 REPLICAS = replace(
     FAULTS,
     replicas=3,
     held_share=0.1,
     mishaps=[
         *kills(_EVERY_STEP),
-        *doubts(COMMITS.values()),
+        *doubts(COMMITS),
         *pauses(["rules applied", "journalled", "answered", "ending not committed", "approved call judged again"]),
         *[POSTGRES_CRASH] * 3,
     ],
