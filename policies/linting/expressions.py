@@ -117,7 +117,8 @@ class _Walk:
         else:
             self._inspect(node, bound, present)
             weighed = self.weighed or (call.function in _ORDERINGS and self._has_amount(node, bound))
-            inner = replace(self, tallied=self.tallied or call.function in ("sum", "size"), weighed=weighed)
+            tallied = call.function in ("sum", "size") or (self.tallied and call.function != "_[_]")  # not one row
+            inner = replace(self, tallied=tallied, weighed=weighed)
             for child in children(node):
                 inner.visit(child, bound, present)
 

@@ -188,7 +188,7 @@ class WorkflowLint:
                     check_field(findings, node["stale_on"], shape, path)
 
     def _check_locks(self, node: Node, tool: Tool, reads: set[Read], locked: _Rows) -> None:
-        """Calls in two runs wait for each other only if they touch one row. Only limits count: most reads are context."""
+        """Calls in two runs wait for each other only if they touch one row. That matters most to a limit."""
         changed = {record for record, _ in locked}.union(*(case.creates for case in tool.cases))
         for read in sorted(reads, key=str):
             same_key = read.key is not None and any(key == read.key for _, key in locked)

@@ -184,6 +184,7 @@ def test_only_a_limit_needs_a_lock(lint):
     assert kinds(lint(*unlocked, ("> 100", "> double(order(args.id).total)"))) == ["warning unlocked-read"]
     assert lint(*unlocked, ("> 100", "> 100 && order(args.id).status == 'open'")) == []
     assert lint(("> 100", "> sum(refunds(args.id).map(r, r.amount))")) == []
+    assert lint(("> 100", "> sum([refunds(context.other)[0].amount, 1])")) == []
 
 
 def test_rules_of_a_workflow_that_relays_all_name_real_tools(lint):
@@ -268,10 +269,11 @@ def test_the_helpdesk_example_is_clean(stategate, monkeypatch):
     ("example", "server"),
     [("airline", "airline"), ("travel", "external_booking_v1"), ("retail", "sandbox_external_retail")],
 )
-def test_the_examples_for_recorded_servers_are_clean(stategate, example, server):
+def test_the_examples_for_recorded_servers_have_no_errors(stategate, example, server):
     shutil.copytree(REPO / "examples" / example, ".", dirs_exist_ok=True)
     PINS.write_text(pins_text({example: tool_lists()[server]}))
-    assert stategate("lint", "--offline").text == "0 errors, 0 warnings.\n"
+    ended = stategate("lint", "--offline", *(["--strict"] if example == "airline" else []))
+    assert ended.code == 0, ended.text
 
 
 def test_the_manual_lists_every_check():
