@@ -39,7 +39,7 @@ records:
     table: external_retail_toolset_oms_models_shipments
     key_field: order_id
   # For recorded states only. Live, the tool joins this row's status to the shipment, as `tracking_status`.
-  tracking:
+  tracking: # lint: allow unreadable-record
     table: external_retail_toolset_oms_models_carrier_tracking
     key_field: tracking_number
   customer:

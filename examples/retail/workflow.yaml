@@ -20,9 +20,9 @@ tools:
   zendesk_search_articles: read
 
   # No tool can read these back.
-  charge_customer: write
-  create_refund: write
-  file_warranty_claim: write
+  charge_customer: write # lint: allow unchecked-write
+  create_refund: write # lint: allow unchecked-write
+  file_warranty_claim: write # lint: allow unchecked-write
 
   cancel_order:
     effect: write

@@ -28,10 +28,10 @@ tools:
   zendesk_search_articles: read
 
   # No tool can read these back.
-  corporate_api_generate_corporate_invoice: {effect: write, idempotent: true}
-  payment_api_generate_invoice: {effect: write, idempotent: true}
-  payment_api_update_payment_method: {effect: write, idempotent: true}
-  payment_api_process_charge_dispute: write
+  corporate_api_generate_corporate_invoice: {effect: write, idempotent: true} # lint: allow unchecked-write
+  payment_api_generate_invoice: {effect: write, idempotent: true} # lint: allow unchecked-write
+  payment_api_update_payment_method: {effect: write, idempotent: true} # lint: allow unchecked-write
+  payment_api_process_charge_dispute: write # lint: allow unchecked-write
 
   booking_api_modify_booking:
     effect: write
