@@ -1,7 +1,7 @@
 """An item of `calls`, as expressions see it."""
 
 from ..postconditions.jsontext import JsonObject
-from .results import result_value
+from .results import result_variable
 
 _MAY_HAVE_LANDED = ("ok", "unconfirmed", "unknown", "sending")
 
@@ -12,7 +12,7 @@ def past_call(tool: str, arguments: JsonObject, status: str, rule: str | None, r
         "args": arguments,
         "status": status,
         "rule": rule,
-        "result": None if result is None else result_value(result),
+        "result": None if result is None else result_variable(result),
         # For limits: a write whose fate is unknown must count too.
         "sent": status in _MAY_HAVE_LANDED,
     }

@@ -47,6 +47,47 @@ def result_value(result: JsonObject) -> Json:
         return text
 
 
+def _returned(result: JsonObject) -> Json:
+    """What the tool's function returned. The Python SDKs send `{"result": x}` for most types, with x alone as text."""
+    value, texts = result_value(result), text_blocks(result)
+    if result.get("structuredContent") is None or list(as_object(value)) != ["result"]:
+        return value
+    inner = value["result"]
+    if not texts:
+        return inner if inner in (None, []) else value
+    spelled = result_value({"content": result["content"]})
+    if spelled == value:  # the envelope is the tool's own
+        return value
+    if isinstance(inner, str):
+        return spelled if as_object(spelled) or isinstance(spelled, list) else inner
+    return inner
+
+
+def result_variable(result: JsonObject) -> Json:
+    """`result` in an expression. A map that an SDK wrapped can be reached with or without the wrapper."""
+    value = result_value(result)
+    return as_object(_returned(result)) | value if list(as_object(value)) == ["result"] else value
+
+
+def result_row(result: JsonObject, *, many: bool) -> Json:
+    """The row, or the list of rows, in a successful read of a record that has no `value`."""
+    unstructured = result.get("structuredContent") is None
+    if unstructured and not result.get("content"):  # how the Python SDKs send None, and an empty list
+        return None
+    row = _returned(result)
+    if many and unstructured and _is_lone_item(row):
+        return [row]
+    # Wrapped text or a number stays wrapped, so that assertions have a field to name.
+    return row if row is None or isinstance(row, dict | list) else result_value(result)
+
+
+def _is_lone_item(value: Json) -> bool:
+    """A list sent as a block an item looks like a map when it has one. A message, or a map around rows, is no item."""
+    members = as_object(value)
+    holds_rows = any(each == [] or any(map(as_object, as_list(each))) for each in members.values())
+    return len(members) > 1 and not holds_rows and "message" not in members
+
+
 def as_result(value: Json) -> JsonObject:
     """A recorded result as a tool result: recordings may hold just its text or its value."""
     members = as_object(value)

@@ -12,7 +12,7 @@ from ...policies.outcomes import Outcome
 from ...policies.past_calls import past_call
 from ...policies.policy import Policy, Tool, Workflow
 from ...policies.repeats import fingerprint, treatment
-from ...policies.results import result_value
+from ...policies.results import result_variable
 from ...policies.write_status import rows_after, write_status
 from ...postconditions.assertions import Assertion
 from ...postconditions.jsontext import JsonObject
@@ -120,7 +120,7 @@ class Rehearsal:
             scope = Scope(self.workflow.language, ruling.scope.variables, after)
             created: Sequence[Ref] = ()
             if answer.succeeded and result is not None:
-                scope = scope.extend(result=result_value(result))
+                scope = scope.extend(result=result_variable(result))
                 with suppress(Refusal):
                     created = created_rows(plan, scope)
             changes = [Change(ref, None, after[ref]) for ref in created if ref not in plan.touches]

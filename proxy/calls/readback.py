@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...ledger.calls import Call
 from ...policies.decisions import Plan, Refusal, created_rows
-from ...policies.results import result_value
+from ...policies.results import result_variable
 from ...policies.write_status import Rows, has_landed, rows_after
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.language import Scope
@@ -64,7 +64,7 @@ async def read_back(
         reader = runtime.reader()
         scope = scope_over(reader)
         if result is not None:
-            scope = scope.extend(result=result_value(result))
+            scope = scope.extend(result=result_variable(result))
         seen = await _look(reader, scope, plan, touched, watched, answered=result is not None)
         settled = seen.check.holds if seen.check.applied or seen.check.findings else seen.rows == "changed"
         if settled or not patient or not await let_settle(reader, since):

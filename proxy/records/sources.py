@@ -8,7 +8,7 @@ import httpx
 
 from ...policies.advice import error_text
 from ...policies.policy import HttpSource, Policy, Record, SqlSource, ToolSource
-from ...policies.results import result_text, result_value
+from ...policies.results import result_row, result_text, result_variable
 from ...postconditions.jsontext import Json
 from ...postconditions.language import EvaluationError, Scope, Value
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
@@ -45,7 +45,7 @@ class Sources:
 
     async def _read(self, record: Record, source: ToolSource | SqlSource | HttpSource, key: Json) -> Reading:
         if isinstance(source, ToolSource):
-            return await self._call_tool(source, key)
+            return await self._call_tool(source, key, many=record.shape.many)
         if isinstance(source, SqlSource):
             if source.database not in self._databases:
                 self._databases[source.database] = SqlDatabase(source.database)
@@ -55,7 +55,7 @@ class Sources:
             return body
         return self._evaluate(source.value, key=key, result=body)
 
-    async def _call_tool(self, source: ToolSource, key: Json) -> Reading:
+    async def _call_tool(self, source: ToolSource, key: Json, *, many: bool) -> Reading:
         upstream = await self._catalog.upstream_of(source.tool, source.upstream)
         arguments = as_map(self._evaluate(source.arguments, key=key))
         if arguments is None:
@@ -70,8 +70,9 @@ class Sources:
         if result is None or not answer.classification.succeeded:
             said = error_text(answer.outcome) if result is None else result_text(result)
             return Unreadable(f"{source.tool} failed ({answer.classification.error_class}): {said[:200]}")
-        value = result_value(result)
-        return value if source.value is None else self._evaluate(source.value, key=key, result=value)
+        if source.value is None:
+            return result_row(result, many=many)
+        return self._evaluate(source.value, key=key, result=result_variable(result))
 
     def _evaluate(self, value: Value, **variables: Json) -> Json:
         return value.evaluate(Scope(self.policy.language, {**variables, "now": datetime.now(UTC)}, {}))
