@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..postconditions.assertions import Assertion, AssertionFile, AssertionProblems, AssertionSpec, compile_assertion
 from ..postconditions.language import Value
+from ..postconditions.values import as_list
 from .compiling import POSTCONDITION, POSTCONDITION_KEY, Compiler, Place
 from .nodes import Node
 from .specs import Include
@@ -29,6 +30,9 @@ def load_postconditions(node: Node, compiler: Compiler) -> Postconditions:
 def _included(node: Node, found: Postconditions) -> Iterator[Node]:
     root = node["include"].included() if node.parse(Include) else None
     if root is None:
+        return
+    if as_list(root.value) is not None:
+        yield from root.items()
         return
     if file := root.parse(AssertionFile, apart=["expect"], stand_ins={"expect": []}):
         found.exact |= file.exact

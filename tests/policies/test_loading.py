@@ -211,6 +211,12 @@ def test_includes_start_at_the_file_that_names_them(tmp_path):
         load(tmp_path, text)
 
 
+def test_an_included_file_may_be_a_bare_list_of_assertions(tmp_path):
+    (tmp_path / "checks.yaml").write_text("- {record: ticket, fields: {a: 1}}\n")
+    text = "records: {ticket: {}}\nworkflows: {desk: {tools: {t: write}, postconditions: [{include: checks.yaml}]}}"
+    assert [each.spec.fields for each in load(tmp_path, text).workflows["desk"].postconditions] == [{"a": 1}]
+
+
 def test_the_version_does_not_follow_secrets(tmp_path):
     versions = {load(tmp_path, full_example(), ENVIRON | {"BOT_TOKEN": token}).version for token in "ab"}
     assert len(versions) == 1
