@@ -16,11 +16,16 @@ CLAIMED_CHANGE_SCHEMA: JsonObject = {
     "type": "object",
     "properties": {
         "record": {"type": "string", "description": "The kind of record that you changed."},
-        "key": {"type": ["string", "number", "object"], "description": "The row's id."},
+        "key": {"type": ["string", "number", "object", "array"], "items": {}, "description": "The row's id."},
+        "where": {"type": "object", "description": "If you do not know its id: field values that pick the row."},
+        "count": {"type": "integer", "minimum": 0, "description": "How many rows `where` picks; 1 by default."},
         "fields": {"type": "object", "description": "Each field that you set, with the value that it now holds."},
         "exists": {"type": "boolean", "description": "false if you deleted the row."},
+        "unchanged": {"type": ["boolean", "array"], "items": {"type": "string"}, "description": "Fields left alone."},
+        "name": {"type": "string"},
+        "message": {"type": "string"},
     },
-    "required": ["record", "key"],
+    "required": ["record"],
     "additionalProperties": False,
 }
 
@@ -36,17 +41,23 @@ def claim_problems(changes: Json, language: Language) -> list[str]:
 def _problems(raw: Json, language: Language) -> Iterator[str]:
     claim = as_map(raw)
     if claim is None:
-        yield "must be an object with record and key"
+        yield "must be an object with record, and key or where"
         return
     allowed = CLAIMED_CHANGE_SCHEMA["properties"]
     yield from (f'unknown key "{name}"{suggestion(name, allowed)}' for name in claim if name not in allowed)
     record = claim.get("record")
     if not isinstance(record, str) or record not in language.records:
         yield f"record is {show(record)}, but must be one of: {', '.join(language.records) or '(there are none)'}"
-    elif not language.records[record].accepts(claim.get("key")):
-        yield f"key is {show(claim.get('key'))}, which is not a key of {record}"
-    if claim.get("fields") is not None and as_map(claim["fields"]) is None:
-        yield "fields must be an object"
+    elif "key" in claim and not all(map(language.records[record].accepts, _keys(claim))):
+        yield f"key is {show(claim['key'])}, which is not a key of {record}"
+    for name in ("fields", "where"):
+        if claim.get(name) is not None and as_map(claim[name]) is None:
+            yield f"{name} must be an object"
+    if "count" in claim and (type(claim["count"]) is not int or claim["count"] < 0 or claim.get("where") is None):
+        yield "count must be a whole number, and goes with where"
+    unchanged = claim.get("unchanged")
+    if not isinstance(unchanged, bool | None) and not all(isinstance(at, str) for at in as_list(unchanged) or [None]):
+        yield "unchanged must be true, or a list of fields"
     if not isinstance(claim.get("exists"), bool | None):
         yield "exists must be true or false"
     if claim.get("exists") is False and claim.get("fields"):
@@ -58,8 +69,21 @@ def hold_to_claims(judge: Judge, history: History, changes: Sequence[Json]) -> l
     if problems := claim_problems(list(changes), history.scope.language):
         return [Finding("misreported", message=problem) for problem in problems]
     claims: dict[Ref, list[JsonObject]] = {}
+    miscounted: list[Finding] = []
     for claim in changes:
-        claims.setdefault(Ref(claim["record"], claim["key"]), []).append(claim)
+        refs = [Ref(claim["record"], key) for key in _keys(claim)] or history.touched(claim["record"])
+        if claim.get("where") is not None and all(ref in history.touches for ref in refs):
+            refs, findings = _picked(judge, history, claim, refs)
+            miscounted += findings
+        elif not refs and _claims_a_change(claim):
+            text = f"{claim['record']}: is claimed as changed, but this run touched none"
+            miscounted.append(Finding("misreported", claim["record"], message=text))
+        for ref in refs:
+            if _claims_a_change(claim):
+                claims.setdefault(ref, []).append(claim)
+            if claim.get("unchanged") and ref in history.touches:
+                with judge.examining(ref) as findings:
+                    findings += _not_left_alone(judge, history.row(ref), claim)
     for ref in dict.fromkeys([*claims, *history.touches]):
         with judge.examining(ref) as findings:
             if ref not in history.touches:  # and not read: a claim must not be a way to look at any row
@@ -69,7 +93,42 @@ def hold_to_claims(judge: Judge, history: History, changes: Sequence[Json]) -> l
             else:
                 changed = None if unreadable(row, before_too=True) else bool(judge.extra_changes(row, {}))
                 findings += _misreports(row, claims.get(ref, []), changed)
-    return []
+    return miscounted
+
+
+def _keys(claim: JsonObject) -> list[Json]:
+    return as_list(claim["key"]) or [claim["key"]] if "key" in claim else []
+
+
+def _claims_a_change(claim: JsonObject) -> bool:
+    return not claim.get("unchanged") or bool(claim.get("fields")) or claim.get("exists") is False
+
+
+def _picked(judge: Judge, history: History, claim: JsonObject, refs: Sequence[Ref]) -> tuple[list[Ref], list[Finding]]:
+    """The touched rows that `where` picks: as they were, if the claim is that they are gone."""
+    picked: list[Ref] = []
+    read = 0
+    for ref in refs:
+        with judge.examining(ref):
+            row = history.row(ref)
+            read += not unreadable(row)
+            sides = [part.before if claim.get("exists") is False else part.after for part in row.parts]
+            picked += [ref for side in sides if row.matches(side, claim["where"])]
+    count = claim.get("count", 1)
+    if len(picked) == count or read < len(refs):  # a row that could not be read has its own finding
+        return picked, []
+    text = f"{claim['record']}: {len(picked)} of this run's rows have {show(claim['where'])}, but you claimed {count}"
+    return picked, [Finding("misreported", claim["record"], expected=count, actual=len(picked), message=text)]
+
+
+def _not_left_alone(judge: Judge, row: Row, claim: JsonObject) -> Iterator[Finding]:
+    only = as_list(claim["unchanged"])
+    for change in judge.extra_changes(row, {part.item: list(claim.get("fields") or ()) for part in row.parts}):
+        at = f"{change.field}."
+        listed = only is None or not change.field or any(at.startswith(f"{each}.") for each in only)
+        if listed and change.kind == "extra_change":
+            text = change.message.replace(", expected no change", ", but you claimed no change", 1)
+            yield replace(change, kind="misreported", message=text)
 
 
 def _misreports(row: Row, claims: Sequence[JsonObject], changed: bool | None) -> Iterator[Finding]:

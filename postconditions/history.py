@@ -74,7 +74,14 @@ class History:
         return Unreadable("it was not read before the run's writes")
 
     def touched(self, record: str) -> Sequence[Ref]:
-        return [ref for ref in self.touches if ref.record == record]
+        return [ref for ref in self.touches if ref.record == record and not self._was_a_wrong_key(ref)]
+
+    def _was_a_wrong_key(self, ref: Ref) -> bool:
+        """A refused write to a row that never was touches nothing, and the run could not mend what was said of it."""
+        return all(
+            self.writes[at].status == "error" and change.before is None and change.after is None
+            for at, change in self.touches[ref]
+        )
 
     def candidates(self, record: str, where: JsonObject) -> Sequence[Ref]:
         return [ref for ref in self.known if ref.record == record]

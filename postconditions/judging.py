@@ -7,7 +7,7 @@ from typing import Protocol
 
 from .assertions import ROW_VARIABLES, Assertion
 from .jsontext import JsonObject
-from .language import EvaluationError, Scope
+from .language import EvaluationError, Expression, Scope
 from .paths import value_or_null
 from .records import Lacking, Ref, Unreadable
 from .rows import WHOLE_ROW, Row, extra_change, missing_row, state_findings, unknown_field, unreadable
@@ -196,7 +196,7 @@ class Judge:
             with self._attempting(assertion, "that", row.ref):
                 try:
                     holds = assertion.that.test(scope)
-                    findings = [] if holds else [about(row.ref, "failed_check", f"`{assertion.that.source}` is false")]
+                    findings = [] if holds else [_failed_check(assertion, assertion.that, row.ref, scope)]
                 except EvaluationError as error:
                     if row.after is not None or error.unreadable or "after" not in assertion.that.names:
                         raise
@@ -223,7 +223,7 @@ class Judge:
     def _note(self, check: Check, scope: Scope) -> None:
         """Keep the check, with its author's words on each failure."""
         assertion = check.assertion
-        if any(finding.kind != "not_verified" for finding in check.findings):
+        if any(finding.kind not in ("not_verified", "failed_check") for finding in check.findings):
             words = assertion.message.render(scope) if assertion.message else assertion.name
             check = replace(check, findings=with_words(check.findings, words))
         self.checks.append(check)
@@ -240,6 +240,12 @@ class Judge:
 
 def with_words(findings: Iterable[Finding], words: str | None) -> list[Finding]:
     return [replace(finding, message=f"{finding.message} ({words})") if words else finding for finding in findings]
+
+
+def _failed_check(assertion: Assertion, that: Expression, ref: Ref, scope: Scope) -> Finding:
+    """The author's message stands in for the condition, which is written for a machine."""
+    text = assertion.message.render(scope) if assertion.message else f"`{that.source}` is false"
+    return with_words([about(ref, "failed_check", text)], assertion.name)[0]
 
 
 def _cause(error: Exception) -> str:

@@ -17,6 +17,7 @@ from .judging import Judge, keys_of
 from .language import EvaluationError, Scope
 from .promises import hold_to_promises, promises_of, undone
 from .records import Change, Lacking, Reading, Ref
+from .rows import WHOLE_ROW
 from .verdicts import Finding, Verdict, conclude, distinct
 
 __all__ = [
@@ -54,6 +55,8 @@ class RunEvidence:
     postconditions: Sequence[Assertion] = ()
     expect: Sequence[Assertion] = ()
     exact: bool = False
+    # Only the host set `exact`, so the postconditions were not written as a list of the changes that are allowed.
+    exact_by_host: bool = False
     ignore: Mapping[str, Sequence[str]] = field(default_factory=dict[str, Sequence[str]])
     snapshots: Mapping[Ref, Reading] = field(default_factory=dict[Ref, Reading])
     writes: Sequence[Write] = ()
@@ -92,8 +95,19 @@ def judge_run(evidence: RunEvidence, scope: Scope) -> Verdict:
     """The verdict at "done". The scope's rows are fresh reads."""
     history = History(scope, evidence.writes, evidence.snapshots, evidence.watched, evidence.ignore)
     judge = Judge(history, scope)
-    for assertion in (*evidence.expect, *evidence.postconditions):
+    for assertion in evidence.expect:
         judge.apply(assertion)
+    asked_for = {(row.ref, row.item) for row, _ in judge.named}
+    for assertion in evidence.postconditions:
+        start = len(judge.named)
+        judge.apply(assertion)
+        if evidence.exact_by_host and assertion.key is None and not assertion.picks:
+            # It says how any row must be left, not that this case called for a change to it.
+            judge.named[start:] = [
+                (row, [path for path in paths if path != WHOLE_ROW])
+                for row, paths in judge.named[start:]
+                if (row.ref, row.item) in asked_for or assertion.fields is not None
+            ]
     applied = judge.applied + hold_to_promises(judge, history)
     covered = history.known if evidence.exact else []
     # A write's own `expect` names nothing here: it would excuse whatever the agent chose to do.

@@ -110,6 +110,7 @@ async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> Json
         postconditions=workflow.postconditions,
         expect=expect,
         exact=workflow.exact or bool(run.exact),
+        exact_by_host=bool(run.exact) and not workflow.exact,
         ignore=workflow.ignore,
         snapshots={change.ref: change.before for change in map(Change.from_json, run.snapshots)},
         writes=[_as_write(call) for call in writes if call.status != "input_required" or is_half_made(call)],

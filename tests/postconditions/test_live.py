@@ -229,5 +229,77 @@ def test_a_row_changed_only_in_ignored_fields_need_not_be_claimed():
 
 def test_claim_problems():
     assert claim_problems([TRUE_CLAIM], LANGUAGE) == []
-    bad = [3, {"record": [], "key": 1}, {"record": "ticket"}, TRUE_CLAIM | {"fields": []}, TRUE_CLAIM | {"exists": 0}]
+    bad = [
+        3,
+        {"record": [], "key": 1},
+        TRUE_CLAIM | {"key": []},
+        TRUE_CLAIM | {"fields": []},
+        TRUE_CLAIM | {"exists": 0},
+    ]
     assert [problem[:10] for problem in claim_problems(bad, LANGUAGE)] == [f"changes[{at}]" for at in range(5)]
+
+
+def test_a_refused_write_to_a_wrong_key_does_not_spoil_the_run():
+    standing = compiled({"record": "ticket", "when": "after.priority == 'low'", "fields": {"status": "hold"}})
+    right = update(OPEN, HOLD, status="hold")
+    rows = {T1: HOLD, T2: None}
+    assert outcome(rows, postconditions=standing, writes=[write(None, None, ref=T2, status="error"), right]) == "passed"
+    assert outcome(rows, postconditions=standing, writes=[write(None, None, ref=T2), right]) == ["not_verified"]
+    refused = write(OPEN, OPEN, status="error")
+    assert outcome({T1: OPEN}, postconditions=standing, writes=[refused]) == ["missing_change"]
+
+
+@pytest.mark.parametrize(
+    ("standing", "ref", "before", "after"),
+    [
+        ({"record": "ticket", "fields": {"status": "hold"}}, T2, None, HOLD),
+        ({"record": "ticket", "that": "after.status != 'spam'"}, T2, OPEN, SOLVED),
+        ({"record": "refunds", "that": "added.all(r, r.amount < 9)"}, REFUNDS, [], [{"id": 1, "amount": 5}]),
+    ],
+)
+def test_a_keyless_postcondition_does_not_excuse_a_stray_row_from_a_hosts_exact(standing, ref, before, after):
+    run = {"postconditions": compiled(standing), "expect": ON_HOLD, "exact": True}
+    run["writes"] = [write(OPEN, HOLD), write(before, after, ref=ref)]
+    assert outcome({T1: HOLD, ref: after}, **run, exact_by_host=True) == ["extra_change"]
+    assert outcome({T1: HOLD, ref: after}, **run) == "passed"
+
+
+@pytest.mark.parametrize("check", [{"fields": {"status": "hold"}}, {"that": "after.status == 'hold'"}])
+def test_what_a_postcondition_demands_of_the_hosts_row_is_no_extra_change(check):
+    expect = compiled({"record": "ticket", "key": 1, "fields": {"priority": "high"}})
+    after = HOLD | {"priority": "high"}
+    run = {"postconditions": compiled({"record": "ticket", **check}), "expect": expect, "exact": True}
+    assert outcome({T1: after}, **run, exact_by_host=True, writes=[write(OPEN, after)]) == "passed"
+
+
+def test_a_failed_that_speaks_in_its_authors_words():
+    def said(**words):
+        expect = compiled({"record": "ticket", "key": 1, "that": "after.status == 'hold'", **words})
+        return judge_run(RunEvidence(expect=expect), Scope(LANGUAGE, {}, {T1: OPEN})).findings[0].message
+
+    assert said(message="it is {{ after.status }}, not on hold") == "ticket 1: it is open, not on hold"
+    assert said(name="held") == "ticket 1: `after.status == 'hold'` is false (held)"
+
+
+@pytest.mark.parametrize(
+    ("claims", "true"),
+    [
+        ([{"where": {"status": "hold"}}], True),
+        ([{"where": {"status": "hold"}, "fields": {"priority": "high"}}], False),
+        ([{"where": {"status": "hold"}, "count": 2}], False),
+        ([{"key": 1}, {"where": {"status": "solved"}}], False),
+        ([{"key": 1}, {"where": {"status": "solved"}, "count": 0}], True),
+        ([{"fields": {"status": "hold"}, "name": "held", "message": "as asked"}], True),
+        ([{"key": 1}, {"record": "refunds"}], False),
+        ([{"key": [1]}], True),
+        ([{"key": [1, 2]}], False),
+        ([{"key": 1, "fields": {"status": "hold"}, "unchanged": True}, {"key": 2, "unchanged": True}], True),
+        ([{"key": 1}, {"key": 1, "unchanged": ["priority"]}], True),
+        ([{"key": 1}, {"key": 1, "unchanged": ["status"]}], False),
+    ],
+)
+def test_a_claim_has_the_shape_of_an_assertion(claims, true):
+    claimed = [{"record": "ticket"} | claim for claim in claims]
+    assert claim_problems(claimed, LANGUAGE) == []
+    found = outcome({T1: HOLD}, writes=[update(OPEN, HOLD, status="hold")], claimed=claimed)
+    assert found == ("passed" if true else ["misreported"])
