@@ -8,7 +8,7 @@ from time import time
 import httpx
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
-from ..policies.results import as_list, as_object
+from ..policies.results import as_items, as_object
 from ..policies.retries import retry_after_seconds
 from ..postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from .attempts import Tokens
@@ -71,7 +71,7 @@ class Chat:
         body: JsonObject = {}
         with suppress(ValueError):
             body = as_object(loads(response.content))
-        choice = as_object(next(iter(as_list(body.get("choices"))), None))
+        choice = as_object(next(iter(as_items(body.get("choices"))), None))
         if response.is_success and as_object(choice.get("message")) and choice.get("finish_reason") != "error":
             return body
         raise self._failure(response)
@@ -90,7 +90,7 @@ class Chat:
 def text_of(message: JsonObject) -> str:
     """Without the reasoning that some servers leave in it."""
     content = message.get("content") or message.get("refusal")
-    parts = [content] if isinstance(content, str) else [as_object(part).get("text") for part in as_list(content)]
+    parts = [content] if isinstance(content, str) else [as_object(part).get("text") for part in as_items(content)]
     return "".join(part for part in parts if isinstance(part, str)).rpartition("</think>")[2].strip()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..policies.policy import OWN_TOOLS, Policy, Record, ToolSource, Workflow
-from ..policies.results import as_list, as_object, result_value
+from ..policies.results import as_items, as_object, result_value
 from ..postconditions import derive
 from ..postconditions.jsontext import Json, JsonObject, dumps
 from ..postconditions.language import EvaluationError, Scope
@@ -26,7 +26,7 @@ class _Rows:
 
     def _keyed(self, record: str, key: Json, reading: Json) -> dict[tuple[str, str], Json]:
         shape = self._shapes.get(record, RecordShape())
-        rows = as_list(reading) if shape.many else [reading]
+        rows = as_items(reading) if shape.many else [reading]
         spare_keys = [f"{key_text(key)}#{at}" if shape.many else key for at in range(len(rows))]
         return {
             (shape.table or record, key_text(row.get("id", spare) if shape.key_field or shape.many else spare)): row
@@ -126,7 +126,7 @@ def yaml_lines(task: JsonObject, note: str = _NOTE) -> Iterator[str]:
     """YAML with JSON for its values: a line a row, and no value that a reader could take for another."""
     yield f"# {note}"
     for name, value in task.items():
-        if as_list(value):
+        if as_items(value):
             yield from (f"{name}:", *(f"  - {_inline(item)}" for item in value))
         elif name == "state" and value:
             yield "state:"

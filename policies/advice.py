@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..postconditions.jsontext import Json, JsonObject, dumps
 from .error_classes import Classification, ErrorClass
 from .outcomes import Failure, Outcome
-from .results import as_list, as_object, result_text
+from .results import as_items, as_object, result_text
 
 _TEXT_LIMIT = 2000
 
@@ -141,8 +141,8 @@ def _leaves(value: Json, path: str, depth: int) -> Iterator[tuple[str, Json]]:
     if depth and as_object(value):
         for name, member in as_object(value).items():
             yield from _leaves(member, f"{path}.{name}" if path else name, depth - 1)
-    elif depth and as_list(value):
-        for item in as_list(value)[:20]:
+    elif depth and as_items(value):
+        for item in as_items(value)[:20]:
             yield from _leaves(item, path, depth - 1)
     elif path:
         yield path, value

@@ -11,7 +11,7 @@ import jsonschema_rs
 
 from ..postconditions.jsontext import Json, JsonObject, dumps, loads
 from .policy import Tool
-from .results import as_list, as_object
+from .results import as_items, as_object
 from .schemas import Outline, compile_schema, without_arguments
 from .suggestions import alternatives
 
@@ -126,7 +126,7 @@ class ArgumentChecker:
 
 
 def _members(value: Json) -> Iterable[tuple[str | int, Json]]:
-    return as_object(value).items() or enumerate(as_list(value))
+    return as_object(value).items() or enumerate(as_items(value))
 
 
 def _coerced(value: Json, outline: Outline, depth: int) -> Json:
@@ -138,7 +138,7 @@ def _coerced(value: Json, outline: Outline, depth: int) -> Json:
     if depth > 0 and isinstance(value, dict):
         return {name: _coerced(item, outline.member(name), depth - 1) for name, item in as_object(value).items()}
     if depth > 0 and isinstance(value, list):
-        return [_coerced(item, outline.member(at), depth - 1) for at, item in enumerate(as_list(value))]
+        return [_coerced(item, outline.member(at), depth - 1) for at, item in enumerate(as_items(value))]
     return value
 
 
@@ -161,8 +161,8 @@ def _fault(error: jsonschema_rs.ValidationError) -> tuple[_Path, str]:
         return [*path, details["property"]], "is required"
     if error.kind.name == "enum":
         return path, "must be one of " + ", ".join(map(dumps, details["options"]))
-    nested = [cause for branch in as_list(details.get("context")) for cause in branch]
-    types = [kind for cause in [error, *nested] for kind in as_list(as_object(cause.kind.as_dict()).get("types"))]
+    nested = [cause for branch in as_items(details.get("context")) for cause in branch]
+    types = [kind for cause in [error, *nested] for kind in as_items(as_object(cause.kind.as_dict()).get("types"))]
     if types and error.kind.name != "oneOfMultipleValid":
         return path, "must be of type " + " or ".join(dict.fromkeys(types))
     if error.message.startswith("it "):

@@ -15,7 +15,7 @@ from .error_matches import ErrorMatch
 from .error_reports import Report, status_class
 from .outcomes import Failure, Outcome
 from .result_signs import failed_body, is_empty, is_failure_sentence, marked_failure
-from .results import as_list, as_object, result_text, result_value, text_blocks
+from .results import as_items, as_object, result_text, result_value, text_blocks
 
 __all__ = ["Classification", "ErrorClass", "classify"]
 
@@ -117,7 +117,7 @@ def _by_result(result: JsonObject) -> Classification:
         return _by_error_result(texts, structured)
     if structured is not None:
         value = _inner(structured)
-    elif len(as_list(result.get("content"))) > 1:
+    elif len(as_items(result.get("content"))) > 1:
         # Several blocks are a list of items, unless the first is an error and the rest explain it.
         sign = marked_failure(texts[0]) if texts else None
         return _found_by(sign, _read(texts[0])) if sign else _OK

@@ -12,7 +12,7 @@ from ..postconditions.jsontext import Json, JsonObject, dumps
 from ..postconditions.language import EvaluationError, Language, Scope, Value
 from ..postconditions.records import Lacking, Ref
 from .policy import IRREVERSIBLE_RULE, Case, Effect, Rule, Then, Tool, Workflow
-from .results import as_list
+from .results import as_items
 
 Action = Literal["allow", "warn", "hold", "deny"]
 
@@ -156,7 +156,7 @@ def _rows(record: str, key: Value, scope: Scope, *, needed: bool) -> list[Ref]:
             return []
         message = f"It could not be worked out which {record} this call changes."
         raise Refusal(message, f"key of {record}: {error}", unreadable=error.unreadable) from None
-    keys = [each for each in (as_list(named) if isinstance(named, list) else [named]) if each is not None]
+    keys = [each for each in (as_items(named) if isinstance(named, list) else [named]) if each is not None]
     for each in keys:
         if not scope.language.records[record].accepts(each):
             shown = dumps(each)[:100]

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..postconditions.jsontext import Json
+from ..postconditions.values import closest
 from .nodes import Node
 from .results import as_object
-from .suggestions import closest
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:(?!\$\{)[^}])*))?\})?", re.ASCII)
 

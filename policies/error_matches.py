@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from ..postconditions.jsontext import Json
 from .error_classes import SUCCESSES, ErrorClass
-from .results import as_list, as_object
+from .results import as_items, as_object
 
 _ABSENT = object()
 
@@ -64,7 +64,7 @@ class ErrorMatch(BaseModel):
 
 def _at_path(value: Json, path: str) -> Json:
     for step in path.split("."):
-        if step.isdecimal() and int(step) < len(as_list(value)):
+        if step.isdecimal() and int(step) < len(as_items(value)):
             value = value[int(step)]
         else:
             value = as_object(value).get(step, _ABSENT)

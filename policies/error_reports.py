@@ -17,7 +17,7 @@ from .error_wording import (
     without_echo,
     without_quotes,
 )
-from .results import as_list, as_object
+from .results import as_items, as_object
 
 _STATUS_CLASSES: dict[int, ErrorClass] = {
     **dict.fromkeys((401, 403, 407, 451, 511), "forbidden"),
@@ -106,7 +106,7 @@ class Report:
         if isinstance(value, str):
             self._add_text(value, depth)
         elif depth > 0:
-            for item in as_list(value)[:3]:
+            for item in as_items(value)[:3]:
                 self.add(item, depth - 1)
             for key, member in as_object(value).items():
                 if self._allowance <= 0:

@@ -12,9 +12,10 @@ from pydantic_core import ErrorDetails
 
 from ..postconditions.assertions import Place, place_text
 from ..postconditions.jsontext import Json, JsonObject
+from ..postconditions.values import closest
 from .documents import Document, Invalid, Problem, read_yaml
-from .results import as_list, as_object
-from .suggestions import alternatives, closest
+from .results import as_items, as_object
+from .suggestions import alternatives
 from .yaml_text import Spot
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -132,7 +133,7 @@ class Node:
         return members
 
     def items(self) -> list["Node"]:
-        items = [self[at] for at in range(len(as_list(self.value)))]
+        items = [self[at] for at in range(len(as_items(self.value)))]
         if self.value not in (None, []) and not items:
             self.report(f'{_A_LIST}; start each item with "- "')
         return items

@@ -8,7 +8,7 @@ import re
 from ..postconditions.jsontext import Json, JsonObject
 from .error_reports import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, error_status, plain_key
 from .error_wording import code_words
-from .results import as_list, as_object
+from .results import as_items, as_object
 
 _SUCCESS_FLAGS = ("ok", "success", "succeeded", "successful", "issuccess")
 _FAILURE_FLAGS = ("error", "iserror", "haserror", "failed")
@@ -133,7 +133,7 @@ def is_failure_sentence(text: str) -> bool:
 
 def failed_body(body: Json) -> str | None:
     """The member by which a body reports that this call failed, as opposed to a record of some past failure."""
-    if items := as_list(body):  # Salesforce
+    if items := as_items(body):  # Salesforce
         keys = as_object(items[0]).keys()
         return "`errorCode`" if {"errorCode", "message"} <= keys <= {"errorCode", "message", "fields"} else None
     given = as_object(body)
@@ -174,7 +174,7 @@ def _error_member(members: JsonObject) -> str | None:
             is_error = value[:20].strip().lower() not in _GOOD_WORDS
         elif isinstance(value, int):  # a code, unless it is a count or a measurement
             is_error = value != 0 and key != "errors" and (key.endswith("code") or "message" in members)
-        elif items := as_list(value):
+        elif items := as_items(value):
             # A tool that lists logged errors gives each a time, or counts them.
             is_error = not any(plain_key(name).endswith(("timestamp", "seen", "time")) for name in as_object(items[0]))
             is_error = is_error and members.keys() <= _ENVELOPE_KEYS
@@ -186,7 +186,7 @@ def _error_member(members: JsonObject) -> str | None:
 
 
 def _has_payload(value: Json) -> bool:
-    return any(member is not None for member in as_object(value).values()) or bool(as_list(value))
+    return any(member is not None for member in as_object(value).values()) or bool(as_items(value))
 
 
 def _error_status(members: JsonObject) -> str | None:
@@ -214,7 +214,7 @@ def _bare_message(members: JsonObject) -> str | None:
     if isinstance(message, str):
         is_error = "documentationurl" in members or marked_failure(message) or is_failure_sentence(message)
     else:
-        is_error = any("loc" in as_object(item) for item in as_list(message)[:1])
+        is_error = any("loc" in as_object(item) for item in as_items(message)[:1])
     return "the body is only an error message" if is_error else None
 
 

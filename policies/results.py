@@ -3,6 +3,7 @@
 from typing import cast
 
 from ..postconditions.jsontext import Json, JsonObject, dumps, loads
+from ..postconditions.values import as_list
 
 
 def as_object(value: Json) -> JsonObject:
@@ -10,13 +11,14 @@ def as_object(value: Json) -> JsonObject:
     return cast(JsonObject, value) if isinstance(value, dict) else {}
 
 
-def as_list(value: Json) -> list[Json]:
-    return cast(list[Json], value) if isinstance(value, list) else []
+def as_items(value: Json) -> list[Json]:
+    """The value if it is a list, else an empty one."""
+    return as_list(value) or []
 
 
 def text_blocks(result: JsonObject) -> list[str]:
     """The text of each block that has any, embedded resources included."""
-    blocks = map(as_object, as_list(result.get("content")))
+    blocks = map(as_object, as_items(result.get("content")))
     texts = (block.get("text", as_object(block.get("resource")).get("text")) for block in blocks)
     return [text for text in texts if isinstance(text, str)]
 
@@ -84,7 +86,7 @@ def result_row(result: JsonObject, *, many: bool) -> Json:
 def _is_lone_item(value: Json) -> bool:
     """A list sent as a block an item looks like a map when it has one. A message, or a map around rows, is no item."""
     members = as_object(value)
-    holds_rows = any(each == [] or any(map(as_object, as_list(each))) for each in members.values())
+    holds_rows = any(each == [] or any(map(as_object, as_items(each))) for each in members.values())
     return len(members) > 1 and not holds_rows and "message" not in members
 
 
@@ -92,7 +94,7 @@ def as_result(value: Json) -> JsonObject:
     """A recorded result as a tool result: recordings may hold just its text or its value."""
     members = as_object(value)
     blocks = members.get("content")
-    has_blocks = isinstance(blocks, list) and all("type" in as_object(block) for block in as_list(blocks))
+    has_blocks = isinstance(blocks, list) and all("type" in as_object(block) for block in as_items(blocks))
     if has_blocks or "structuredContent" in members:
         return members
     return {"content": [{"type": "text", "text": value if isinstance(value, str) else dumps(value)}]}

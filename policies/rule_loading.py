@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from ..postconditions.jsontext import dump_bytes
 from ..postconditions.language import Expression, Language
+from ..postconditions.values import closest
 from .compiling import RULE, Compiler, refuse_lagging
 from .nodes import Node, refuse_repeats
 from .policy import IRREVERSIBLE_RULE, Record, Rule, Tool
 from .specs import RuleSpec
-from .suggestions import closest
 
 _HOLD_ONLY = ("approvers", "quorum", "expires", "stale_on")
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from ..postconditions.jsontext import Json, JsonObject
-from .results import as_list, as_object
+from .results import as_items, as_object
 
 _ANY_TYPE = frozenset({"null", "boolean", "string", "number", "integer", "array", "object"})
 _TYPE_OF = {type(None): "null", bool: "boolean", str: "string", int: "integer", list: "array", dict: "object"}
@@ -37,7 +37,7 @@ def _never_fetch(uri: str) -> Json:
 def _with_nulls(schema: Json) -> Json:
     """OpenAPI's `nullable: true`, as JSON Schema says it."""
     if isinstance(schema, list):
-        return [_with_nulls(item) for item in as_list(schema)]
+        return [_with_nulls(item) for item in as_items(schema)]
     if not isinstance(schema, dict):
         return schema
     copy = {key: _with_nulls(value) for key, value in as_object(schema).items()}
@@ -46,8 +46,8 @@ def _with_nulls(schema: Json) -> Json:
     if "type" not in copy:
         return {"anyOf": [copy, {"type": "null"}]}
     copy["type"] = sorted({*_declared_types(copy), "null"})
-    if "enum" in copy and None not in as_list(copy["enum"]):
-        copy["enum"] = [*as_list(copy["enum"]), None]
+    if "enum" in copy and None not in as_items(copy["enum"]):
+        copy["enum"] = [*as_items(copy["enum"]), None]
     return copy
 
 
@@ -78,13 +78,13 @@ class Outline:
         self._parts.append(part)
         if isinstance(ref := part.get("$ref"), str) and ref not in followed:
             self._add(as_object(_resolve(self._root, ref)), followed | {ref})
-        for conjunct in as_list(part.get("allOf")):
+        for conjunct in as_items(part.get("allOf")):
             self._add(as_object(conjunct), followed)
         conditional = [part[key] for key in ("then", "else") if key in part]
         conditional += as_object(part.get("dependentSchemas", part.get("dependencies"))).values()
         for branches in (part.get("anyOf"), part.get("oneOf"), conditional and [*conditional, True]):
-            if as_list(branches):
-                self._choices.append([Outline(branch, self._root, followed) for branch in as_list(branches)])
+            if as_items(branches):
+                self._choices.append([Outline(branch, self._root, followed) for branch in as_items(branches)])
 
     def every_part(self) -> Iterator[JsonObject]:
         yield from self._parts
@@ -100,12 +100,12 @@ class Outline:
     @cached_property
     def names(self) -> dict[str, None]:
         """The declared properties, in order."""
-        listed = ([*as_object(p.get("properties")), *as_list(p.get("required"))] for p in self.every_part())
+        listed = ([*as_object(p.get("properties")), *as_items(p.get("required"))] for p in self.every_part())
         return dict.fromkeys(name for names in listed for name in names if isinstance(name, str))
 
     def requires(self, name: str) -> bool:
         """Whether an object of this schema always has the property."""
-        return any(name in as_list(part.get("required")) for part in self._parts) or any(
+        return any(name in as_items(part.get("required")) for part in self._parts) or any(
             all(branch.requires(name) for branch in branches) for branches in self._branches("object")
         )
 
@@ -113,7 +113,7 @@ class Outline:
     def options(self) -> list[Json] | None:
         """The only values that it can have, if the schema lists them."""
         for part in self._parts:
-            if listed := [part["const"]] if "const" in part else as_list(part.get("enum")):
+            if listed := [part["const"]] if "const" in part else as_items(part.get("enum")):
                 return listed
         for branches in self._choices:
             lists = [[None] if branch.types == frozenset({"null"}) else branch.options for branch in branches]
@@ -155,7 +155,7 @@ class Outline:
 
     @cached_property
     def _tuple_length(self) -> int:
-        return max(len(as_list(part.get("prefixItems", part.get("items")))) for part in self.every_part())
+        return max(len(as_items(part.get("prefixItems", part.get("items")))) for part in self.every_part())
 
     def _member_schema(self, step: str | int) -> JsonObject:
         schemas = [_item(part, step) if isinstance(step, int) else _property(part, step) for part in self._parts]
@@ -174,13 +174,13 @@ def _resolve(root: JsonObject, ref: str) -> Json:
         return None
     target: Json = root
     for step in unquote(ref).split("/")[1:]:
-        members = {str(at): item for at, item in enumerate(as_list(target))} or as_object(target)
+        members = {str(at): item for at, item in enumerate(as_items(target))} or as_object(target)
         target = members.get(step.replace("~1", "/").replace("~0", "~"))
     return target
 
 
 def _declared_types(part: JsonObject) -> set[str]:
-    return {kind for kind in as_list(part["type"]) or [part["type"]] if isinstance(kind, str)}
+    return {kind for kind in as_items(part["type"]) or [part["type"]] if isinstance(kind, str)}
 
 
 def _own_types(part: JsonObject) -> frozenset[str]:
@@ -188,7 +188,7 @@ def _own_types(part: JsonObject) -> frozenset[str]:
     if "type" in part:
         declared = _declared_types(part)
         types &= declared | {"integer"} if "number" in declared else declared
-    if options := [part["const"]] if "const" in part else as_list(part.get("enum")):
+    if options := [part["const"]] if "const" in part else as_items(part.get("enum")):
         types &= {_TYPE_OF.get(option.__class__, "number") for option in options}
     return types
 
@@ -203,7 +203,7 @@ def _property(part: JsonObject, name: str) -> Json:
 
 
 def _item(part: JsonObject, index: int) -> Json:
-    leading = as_list(part.get("prefixItems", part.get("items")))
+    leading = as_items(part.get("prefixItems", part.get("items")))
     if index < len(leading):
         return leading[index]
     return part.get("additionalItems" if isinstance(part.get("items"), list) else "items")

@@ -1,15 +1,10 @@
 """What to say after a name that nobody knows."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+
+from ..postconditions.values import closest
 
 _MOST_LISTED = 20
-
-
-def closest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
-    folded = {candidate.casefold(): candidate for candidate in known}
-    close = get_close_matches(name[:100].casefold(), folded, n=1, cutoff=cutoff)
-    return folded[close[0]] if close else None
 
 
 def alternatives(name: str, known: Iterable[str]) -> str:

@@ -124,7 +124,13 @@ def show(value: Any) -> str:
     return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
 
 
+def closest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
+    folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name[:100].casefold(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A clause to end a message about an unknown name, or nothing."""
-    close = get_close_matches(name, sorted(known), n=1)
-    return f'; did you mean "{close[0]}"?' if close else ""
+    close = closest(name, known)
+    return f'; did you mean "{close}"?' if close else ""

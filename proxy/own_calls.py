@@ -4,7 +4,7 @@ from ..approvals.views import timestamp
 from ..ledger.calls import Call
 from ..ledger.runs import Run
 from ..policies.policy import Workflow
-from ..policies.results import as_list, result_value
+from ..policies.results import as_items, result_value
 from ..postconditions.jsontext import JsonObject
 from ..postconditions.live import claim_problems
 from .calls.active import Stop
@@ -95,7 +95,7 @@ async def check_approval(runtime: Runtime, run: Run, call: Call) -> JsonObject:
         }
     else:
         reply = reply_to(held, None)
-        reply["content"] = [text_block(call.note), *as_list(reply.get("content"))]
+        reply["content"] = [text_block(call.note), *as_items(reply.get("content"))]
         reply.pop("structuredContent", None)
         if held.status == "ok":
             status["message"] = held.note or "The call was made."

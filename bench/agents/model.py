@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...policies.results import as_list, as_object
+from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import Json, JsonObject, dumps, loads
 from ...postconditions.values import as_map
 from ..chat import Chat, OutOfContext, text_of
@@ -43,7 +43,7 @@ class ModelAgent:
                 scene.note("The conversation no longer fits the model.")
                 return False
             text = text_of(message)
-            if calls := as_list(message.get("tool_calls")):
+            if calls := as_items(message.get("tool_calls")):
                 if text:
                     scene.say(text)
                 made = [await _call(scene.world, as_object(call), f"call_{step}_{at}") for at, call in enumerate(calls)]

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any, TypeAlias, cast
 
 from ...approvals.plain_text import cut
-from ...policies.results import as_list, as_object
+from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ...postconditions.values import as_map, show, suggestion
 from . import parsers
@@ -40,7 +40,7 @@ def parse_output(value: Json) -> Output:
         raise ValueError('expected the model\'s raw text, as in {"output": "..."}')
     if not isinstance(line.get("tools"), list | None):
         raise ValueError('"tools" is a list of the tools that the model was offered')
-    return Output(text, line.get("id"), as_list(line.get("tools")), line.get("tool_calls"))
+    return Output(text, line.get("id"), as_items(line.get("tools")), line.get("tool_calls"))
 
 
 def find_parser(name: str) -> Parser:
@@ -115,7 +115,7 @@ def _differences(left: Json, right: Json, path: str) -> Iterator[tuple[str, Json
 
 
 def _members(value: Json) -> JsonObject | None:
-    return {str(at): item for at, item in enumerate(as_list(value))} if type(value) is list else as_map(value)
+    return {str(at): item for at, item in enumerate(as_items(value))} if type(value) is list else as_map(value)
 
 
 def _exact(value: Json) -> object:

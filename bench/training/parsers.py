@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ...policies.results import as_list, as_object
+from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import Json, JsonObject, loads
 
 _DECODER = json.JSONDecoder()
@@ -78,8 +78,8 @@ def _parameters(name: str, tools: Sequence[Json]) -> JsonObject:
 
 def _types(schema: Json) -> list[Json]:
     members = as_object(schema)
-    own: list[Json] = as_list(members.get("type")) or [members.get("type", "object" if "$ref" in members else None)]
-    options = as_list(members.get("anyOf") or members.get("oneOf"))
+    own: list[Json] = as_items(members.get("type")) or [members.get("type", "object" if "$ref" in members else None)]
+    options = as_items(members.get("anyOf") or members.get("oneOf"))
     return [name for name in own if name] + [name for option in options for name in _types(option)]
 
 

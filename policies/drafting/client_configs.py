@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...postconditions.jsontext import Json, JsonObject, dumps, loads_strict
 from ..documents import Invalid, Problem, read_text
-from ..results import as_list, as_object
+from ..results import as_items, as_object
 from .servers import Server, UnusableServer
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
@@ -77,7 +77,9 @@ def _server(name: str, entry: JsonObject, places: Mapping[str, Path | str], work
         raise UnusableServer('its "envFile" is not read; name those variables in its "env"')
     if not isinstance(entry.get("args") or [], list):
         raise UnusableServer('its "args" is not a list')
-    command = [text(word) for word in (*(as_list(entry["command"]) or [entry["command"]]), *as_list(entry.get("args")))]
+    command = [
+        text(word) for word in (*(as_items(entry["command"]) or [entry["command"]]), *as_items(entry.get("args")))
+    ]
     if len(command) == 1 and re.match(r"[\w-]+ ", command[0]):
         try:
             command = shlex.split(command[0])

@@ -4,7 +4,7 @@ import json
 import re
 
 from ...postconditions.jsontext import Json
-from ..results import as_list, as_object
+from ..results import as_items, as_object
 
 _NAME = re.compile(r"\w[\w ./:@-]{0,127}")
 _BARE = re.compile(r"(?!(?:true|false|null)$)=?[A-Za-z_][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -32,7 +32,7 @@ def flow(value: Json) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(key)}: {flow(each)}" for key, each in as_object(value).items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(flow, as_list(value))) + "]"
+        return "[" + ", ".join(map(flow, as_items(value))) + "]"
     if isinstance(value, str) and _BARE.fullmatch(value):
         return value
     return json.dumps(value, ensure_ascii=not str(value).isprintable())

@@ -8,8 +8,9 @@ from ...postconditions.assertions import Place
 from ...postconditions.cel_rewriting import children
 from ...postconditions.cel_runtime import Node as Syntax
 from ...postconditions.language import Language
+from ...postconditions.values import closest
 from ..nodes import Node
-from ..suggestions import alternatives, closest
+from ..suggestions import alternatives
 from .findings import Findings
 from .shapes import Names, Reasoner, Shape, Truth, comparison, operands, parse, presence_test, step_of, text_of
 

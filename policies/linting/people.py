@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...postconditions.values import closest
 from ..nodes import Node
 from ..policy import Policy, Workflow
 from ..settings import TokenSettings
-from ..suggestions import closest
 from .findings import Findings
 from .workflows import cases_of
 

@@ -9,7 +9,7 @@ from ...postconditions.values import show
 from ..documents import Invalid, Problem, load_json
 from ..nodes import Node
 from ..policy import Policy, ToolSource
-from ..results import as_list, as_object
+from ..results import as_items, as_object
 from .findings import Findings
 from .offers import ToolLists
 
@@ -81,8 +81,8 @@ def _changes(old: Json, new: Json, path: str) -> Iterator[str]:
                 yield from _changes(before[key], after[key], inner)
             else:
                 yield f"{inner} is {'new' if key in after else 'gone'}"
-    elif isinstance(old, list) and isinstance(new, list) and len(as_list(old)) == len(as_list(new)):
-        olds, news = as_list(old), as_list(new)
+    elif isinstance(old, list) and isinstance(new, list) and len(as_items(old)) == len(as_items(new)):
+        olds, news = as_items(old), as_items(new)
         if path.endswith(_UNORDERED):
             olds, news = sorted(olds, key=dumps), sorted(news, key=dumps)
         for at, pair in enumerate(zip(olds, news, strict=True)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...postconditions.jsontext import JsonObject
 from ..nodes import Node
 from ..policy import Policy, Record, ToolSource
-from ..results import as_list, as_object
+from ..results import as_items, as_object
 from ..suggestions import alternatives
 from .expressions import Checker
 from .findings import Findings
@@ -115,5 +115,5 @@ def check_assertion(node: Node, checker: Checker, records: Mapping[str, Record],
     if computed and (strangers := [each for each in computed.outline.names if row.lacks(each)]):
         message = f"{computed} may hold {', '.join(strangers)}, which no {name} has; name the fields one by one"
         checker.findings.warn(node["fields"], "unknown-field", message)
-    for at, path in enumerate(as_list(node["unchanged"].value)):
+    for at, path in enumerate(as_items(node["unchanged"].value)):
         check_field(checker.findings, node["unchanged"][at], row, str(path))

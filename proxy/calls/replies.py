@@ -1,7 +1,7 @@
 """The tool result that an agent gets, made from the call as the ledger has it."""
 
 from ...ledger.calls import Call
-from ...policies.results import as_list, as_object
+from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import JsonObject
 from ..catalog import Listed
 
@@ -55,7 +55,7 @@ def reply_to(call: Call, listed: Listed | None, *, remark: str | None = None) ->
         succeeded = call.status == "ok" and (listed is None or "outputSchema" not in listed.definition)
         return {"content": ours, "isError": not succeeded, "_meta": {OUTCOME: outcome_of(call)}}
     reply = with_outcome(call.result, outcome_of(call))
-    theirs = as_list(reply.get("content"))
+    theirs = as_items(reply.get("content"))
     if call.status == "unconfirmed":  # ours first: the tool's own words say that all is well
         reply["content"] = [*ours, *theirs]
     elif ours:

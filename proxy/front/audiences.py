@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 from ...policies.policy import Workflow
-from ...policies.results import as_list
+from ...policies.results import as_items
 from ...postconditions.jsontext import JsonObject
 from ..messages import Caller, Notify, RpcError
 from ..upstreams import Upstream, Upstreams
@@ -79,7 +79,7 @@ class Audiences:
         honoured: JsonObject = {LIST_CHANGE_FLAGS[each]: True for each in methods}
         uris: dict[str, list[Upstream]] = {}
         try:
-            for uri in as_list(wanted.get("resourceSubscriptions")):
+            for uri in as_items(wanted.get("resourceSubscriptions")):
                 if isinstance(uri, str) and may_read(workflow, uri):
                     await self._watch(call, uri, uris)
             if uris:
