@@ -13,7 +13,7 @@ from ...policies.policy import Policy
 LOOK_AGAIN = "look_again"
 UNKNOWN = (
     "The outcome of this call is unknown: the change may have been made, or may still be. Do not make it again in"
-    " another form. The same call, repeated, is never sent twice, and tells you if the outcome has become known."
+    " another form. The same call, repeated, cannot make it twice, and tells you if the outcome has become known."
     " If it stays unknown, tell the user that a person must check."
 )
 
@@ -41,7 +41,7 @@ def record_ending(
         locks.release(tx, call.id, lease)
     else:
         locks.unblock(tx, call.id)
-    if call.status == "unknown" or stored == "unknown":
+    if "unknown" in (call.status, stored) or "resent" in call.evidence:
         run = runs.lock(tx, call.run_id)
         kind = "call.unknown" if call.status == "unknown" else "call.settled"
         data = {**call_view(call), "workflow": workflow, "context": run.context}

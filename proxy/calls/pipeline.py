@@ -19,6 +19,7 @@ from .locking import locking
 from .reads import send_read
 from .repeats import answer_repeat, fingerprints_of, refuse_stray_round, stored_reply
 from .replies import OUTCOME, reply_to
+from .resending import resend
 from .writes import make_write
 
 log = structlog.get_logger()
@@ -54,6 +55,8 @@ async def _guard(active: ActiveCall, plan: Plan, plan_may_change: bool) -> JsonO
     fingerprints = fingerprints_of(active)
     try:
         async with locking(active, plan.touches, fingerprints[0]) as held:
+            if resent := await resend(active, plan, held):
+                return stored_reply(active, resent)
             if held.earlier is not None and (reply := await answer_repeat(active, held.earlier)):
                 return reply
             refuse_stray_round(active)

@@ -1,0 +1,89 @@
+"""The repeat of an unknown write that is safe to send twice goes out as that same call, so an outage blocks no row."""
+
+import time
+from dataclasses import replace
+
+from ...approvals.lifecycle import idle_time
+from ...ledger import calls, locks, runs
+from ...ledger.calls import Call
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...policies.decisions import Plan
+from .active import ActiveCall, RunClosed, Stop
+from .checks import apply_rules, load_history
+from .endings import UNKNOWN, record_ending
+from .locking import Locks
+from .readback import stored_changes
+from .writes import AlreadyTaken, send_and_record
+
+# Servers forget idempotency keys, commonly after a day.
+_KEY_SECONDS = 3600
+
+
+def _is_safe(active: ActiveCall, plan: Plan, earlier: Call) -> bool:
+    tool = active.listed.tool
+    return (
+        earlier.status == "unknown"
+        and (tool.idempotent or (tool.idempotency_key is not None and time.time() < earlier.started_at + _KEY_SECONDS))
+        # An approval, like an answer to a tool's question, is good for one sending.
+        and earlier.approval_id is None
+        and "round" not in earlier.evidence
+        and "requestState" not in active.params
+        and (earlier.policy, earlier.evidence.get("fingerprint"))
+        == (active.call.policy, active.call.evidence["fingerprint"])
+        and active.listed.tool.cases[earlier.evidence["case"]] is plan.case
+        and {change.ref for change in stored_changes(earlier)} == set(plan.touches)
+    )
+
+
+async def resend(active: ActiveCall, plan: Plan, held: Locks) -> Call | None:
+    """The earlier call with its new ending; or None if nothing was sent, and the repeat only joins it."""
+    earlier = held.earlier
+    if earlier is None or not _is_safe(active, plan, earlier) or held.obstacle not in (None, (earlier.id, True)):
+        return None
+    again = replace(active, call=replace(earlier, evidence=dict(earlier.evidence)))
+    try:
+        await load_history(again)
+        decision = await apply_rules(again, plan, active.runtime.reader())
+        if decision.action == "hold":
+            return None
+        taken = await _reopen(again, held)
+    except (Stop, AlreadyTaken, LedgerUnavailable):
+        # Whatever stops this sending says nothing about the first.
+        return None
+    await send_and_record(again, plan, decision, taken)
+    return again.call
+
+
+async def _reopen(active: ActiveCall, held: Locks) -> Locks:
+    """Commits `sending` once more, and turns the call's blocks back into locks."""
+    runtime, call, workflow = active.runtime, active.call, active.workflow.name
+    taken = Locks(held.names, call.id, held.lease)
+    call.status, call.lease, call.result, call.note = "sending", held.lease, None, None
+    call.evidence["resent"] = held.holder
+    call.evidence.pop("error", None)
+
+    def begin(tx: Transaction) -> None:
+        if not runs.mark_changed(tx, call.run_id, idle_at=idle_time(runtime.policy, workflow), unless_closed=True):
+            raise RunClosed
+        if calls.status_and_lease(tx, call.id)[0] != "unknown":
+            raise AlreadyTaken
+        held.release(tx)
+        locks.unblock(tx, call.id)
+        taken.obstacle = locks.acquire(tx, taken.names, holder=taken.holder, lease=taken.lease)
+        taken.require()
+        taken.confirm(tx)
+        calls.save(tx, call)
+
+    def take_back(tx: Transaction) -> None:
+        runs.lock(tx, call.run_id)
+        stored = calls.get(tx, call.id)
+        if stored is not None and stored.evidence.get("resent") == held.holder:
+            stored.status, stored.note = "unknown", UNKNOWN
+            record_ending(tx, runtime.policy, stored, workflow, only_from="sending")
+
+    try:
+        await runtime.ledger.write(begin)
+    except LedgerUnavailable:  # the commit may have happened all the same
+        runtime.background.spawn(runtime.background.commit_or_keep_trying(take_back))
+        raise
+    return taken
