@@ -8,7 +8,7 @@ from ..ledger.transaction import Transaction
 from ..postconditions.jsontext import JsonObject
 from .principals import EVERY_GROUP, Principal
 from .states import Refused
-from .views import approval_view
+from .views import approval_view, request_view
 from .votes import rules_open_to
 
 
@@ -29,7 +29,7 @@ def find_one(tx: Transaction, principal: Principal, approval_id: str) -> tuple[A
 
 
 def show(tx: Transaction, principal: Principal, approval_id: str) -> JsonObject:
-    return approval_view(*find_one(tx, principal, approval_id))
+    return request_view(tx, *find_one(tx, principal, approval_id))
 
 
 def _groups(principal: Principal) -> frozenset[str] | None:

@@ -2,12 +2,16 @@
 
 from datetime import UTC, datetime
 
+from ..ledger import calls
 from ..ledger.approvals import Approval
 from ..ledger.calls import Call
 from ..ledger.events import Event
 from ..ledger.runs import Run
+from ..ledger.transaction import Transaction
 from ..postconditions.jsontext import JsonObject, loads
 from .votes import votes_for
+
+_EARLIER_CALLS = 10
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -94,6 +98,17 @@ def approval_view(approval: Approval, run: Run, call: Call | None = None) -> Jso
     if call is not None:
         view |= {"call_status": call.status, "result": call.result, "findings": call.evidence.get("findings", [])}
     return view
+
+
+def request_view(tx: Transaction, approval: Approval, run: Run, call: Call | None = None) -> JsonObject:
+    """With what else an approver needs: the run's last calls before this one, and the seconds left."""
+    earlier = calls.before(tx, run.id, approval.call_id, limit=_EARLIER_CALLS)
+    return approval_view(approval, run, call) | {
+        "earlier_calls": [
+            {"id": each.id, "tool": each.tool, "arguments": each.arguments, "status": each.status} for each in earlier
+        ],
+        "expires_in": max(0, round(approval.expires_at - tx.now)) if approval.status == "pending" else None,
+    }
 
 
 def event_view(event: Event) -> JsonObject:

@@ -40,11 +40,6 @@ _HANDLERS: dict[str, Handler] = {
 }
 
 
-async def _update_slack(runtime: Runtime, job: Job) -> None:
-    await runtime.journal.flush_if_possible()  # the message lists the run's earlier calls
-    await updates.update_messages(runtime.ledger, runtime.policy, job)
-
-
 def _delivery_handlers(stopping: asyncio.Event) -> dict[str, Handler]:
     """Unlike a write, a delivery may be broken off: the next process makes it again."""
 
@@ -52,7 +47,8 @@ def _delivery_handlers(stopping: asyncio.Event) -> dict[str, Handler]:
         sending, stop = asyncio.create_task(delivery), asyncio.create_task(stopping.wait())
         try:
             await asyncio.wait([sending, stop], return_when=asyncio.FIRST_COMPLETED)
-            await asyncio.wait_for(sending, _DELIVERY_GRACE_SECONDS)
+            async with asyncio.timeout(_DELIVERY_GRACE_SECONDS):
+                await sending
         except TimeoutError:
             raise TryLater("had not answered when the proxy stopped", delay=0) from None
         finally:
@@ -61,7 +57,9 @@ def _delivery_handlers(stopping: asyncio.Event) -> dict[str, Handler]:
 
     return {
         outbox.DELIVER_WEBHOOK: lambda runtime, job: unless_stopping(webhooks.deliver(runtime.policy, job)),
-        outbox.UPDATE_SLACK: lambda runtime, job: unless_stopping(_update_slack(runtime, job)),
+        outbox.UPDATE_SLACK: lambda runtime, job: unless_stopping(
+            updates.update_messages(runtime.ledger, runtime.policy, job)
+        ),
         clicks.EXPLAIN_IN_SLACK: lambda runtime, job: unless_stopping(clicks.explain(runtime.policy, job)),
     }
 

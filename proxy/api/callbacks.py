@@ -64,7 +64,8 @@ async def decide_in_slack(request: Request, runtime: Services) -> Response:
     if click := clicks.parse_click(body):
         taking = runtime.background.spawn(clicks.take_click(runtime.ledger, policy, policy.slack, click, receipt))
         try:
-            await asyncio.wait_for(asyncio.shield(taking), _SLACK_SECONDS)
+            async with asyncio.timeout(_SLACK_SECONDS):
+                await asyncio.shield(taking)
         except TimeoutError:
             raise Refused(503, "The ledger is slow. If the click counts, the message will say so.") from None
     return Response()

@@ -86,6 +86,7 @@ async def hold(
         lifecycle.open_request(tx, runtime.policy, approval, run)
         held.release(tx)
 
+    await runtime.journal.flush_if_possible()  # the request lists the run's earlier calls
     try:
         await runtime.ledger.write(record)
     except Exception as error:

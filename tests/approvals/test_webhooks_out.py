@@ -61,6 +61,18 @@ async def test_a_request_for_any_approver_reaches_every_group_that_wants_the_eve
     assert (resolved.json["type"], resolved.json["data"]["reason"]) == ("approval.resolved", "Keep it")
 
 
+async def test_a_request_shows_the_runs_earlier_calls_and_the_time_left(wired, shop, receiver):
+    agent, order = wired.agent(), shop.new_order()
+    await agent.call("get_order", id=order)
+    approval = (await agent.call("delete_order", id=order)).approval
+    [requested] = await eventually(lambda: events(receiver, approval, "approval.requested"))
+    for request in (requested.json["data"], (await wired.api("GET", f"/v1/approvals/{approval}", "ops")).json()):
+        [earlier] = request["earlier_calls"]
+        assert (earlier["tool"], earlier["arguments"], earlier["status"]) == ("get_order", {"id": order}, "ok")
+        assert 23 * 3600 < request["expires_in"] <= 24 * 3600
+    assert (await wired.decide(approval, decision="reject")).json()["expires_in"] is None
+
+
 async def test_an_unknown_write_is_announced(wired, shop, receiver):
     shop.fail("refund", 502)
     call = (await wired.agent().call("refund", order_id=shop.new_order(), amount=1)).outcome["call"]
