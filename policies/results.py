@@ -1,5 +1,6 @@
 """What a tool's result says, as text or as a value."""
 
+from numbers import Number
 from typing import cast
 
 from ..postconditions.jsontext import Json, JsonObject, dumps, loads
@@ -61,7 +62,7 @@ def _returned(result: JsonObject) -> Json:
     if spelled == value:  # the envelope is the tool's own
         return value
     if isinstance(inner, str):
-        return spelled if as_object(spelled) or isinstance(spelled, list) else inner
+        return spelled if as_object(spelled) or as_list(spelled) is not None else inner
     return inner
 
 
@@ -80,7 +81,7 @@ def result_row(result: JsonObject, *, many: bool) -> Json:
     if many and unstructured and _is_lone_item(row):
         return [row]
     # Wrapped text or a number stays wrapped, so that assertions have a field to name.
-    return row if row is None or isinstance(row, dict | list) else result_value(result)
+    return result_value(result) if isinstance(row, str | Number) else row
 
 
 def _is_lone_item(value: Json) -> bool:
