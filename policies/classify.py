@@ -14,7 +14,7 @@ from .error_classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, u
 from .error_matches import ErrorMatch
 from .error_reports import Report, status_class
 from .outcomes import Failure, Outcome
-from .result_signs import failed_body, is_empty, is_failure_sentence, marked_failure
+from .result_signs import failed_body, is_empty, is_failure_sentence, marked_failure, says_only_no
 from .results import as_items, as_object, result_text, result_value, text_blocks
 
 __all__ = ["Classification", "ErrorClass", "classify"]
@@ -131,7 +131,9 @@ def _by_result(result: JsonObject) -> Classification:
     elif sign := marked_failure(value):
         return _found_by(sign, _read(value))
     elif is_failure_sentence(value):
-        return _in_doubt(_found_by("the text is one sentence of failure", _read(value)))
+        said = _found_by("the text is one sentence of failure", _read(value))
+        # "It already exists" is also how some tools report a success.
+        return said if says_only_no(value) and said.error_class != "conflict" else _in_doubt(said)
     return _EMPTY if is_empty(value) else _OK
 
 

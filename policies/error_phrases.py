@@ -155,7 +155,8 @@ _OUTAGE = _kind(
     rf"{_SERVICE} ~ (?:not available|unavailable) (?:right now|at the moment)|{_SERVICE} ~ currently not available",
     r"(?:down for|under|undergoing|scheduled) maintenance|maintenance (?:mode|window)|bad gateway|overloaded|outage",
     r"(?:starting|warming) up|shutting down|in recovery mode|circuit (?:breaker )?(?:is )?open|failover|transient",
-    r"(?:^|[:=] ?|status ?code\.|\d{1,2} )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset|leader election",
+    r"(?:^|[:=] ?|status ?code\.|\d{1,2} )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset",
+    r"leader (?:election|changed|not available)|no leader|not (?:the )?(?:leader|primary)",
 )
 _CONTENTION = _kind(
     "transient", "contention",
@@ -207,11 +208,12 @@ _BUSINESS_RULE = _kind(
     r"already (?:been )?(?:shipped|delivered|settled|dispatched|checked|departed"
     r"|started|ended|expired|fulfilled|flown|passed)",
     r"cannot [^.]{1,80}already (?:been )?(?:closed|cancell?ed|completed|paid|captured|refunded|finali[sz]ed|processed)",
-    r"already ~ \w{1,20}(?:,|;| and| so) ~ cannot|no active \w{1,30}|must (?:first )?have an?",
+    r"already ~ \w{1,20}(?:,|;| and| so) ~ cannot|no active \w{1,30}\b(?! (?:was )?found)|must (?:first )?have an?",
     r"(?:insufficient|not enough|exceeds ~ (?:available|remaining|refundable)) \w{1,20}|(?:is|are) not enough",
     r"out of stock|sold out|fully booked|no (?:available|more) \w{1,20}|no ~ (?:available|left|remaining)|declined",
     r"must (?:first )?be in ~ (?:state|status)",
     r"(?:state|status) ~ must be|not in (?:an? |the )?(?:\S{1,20} )?(?:state|status)",
+    r"has (?:a|the) (?:state|status) of|(?:balance|funds|stock) (?:is|are) too low",
     r"current (?:state|status)|(?:not |in)eligible|non (?:refundable|returnable|pending|delivered)|expired card",
     r"(?:window|period|deadline|cutoff) ~ (?:passed|closed|expired|ended)",
     r"(?:outside|past) ~ (?:window|period|deadline)",
@@ -287,6 +289,7 @@ VAGUE = (
           r"cannot (?:specify|use) both|with a valid",
           r"(?<!approval )(?<!verification )(?<!confirmation )(?<!consent )(?:is|are) required|unsupported",
           r"not supported|too (?:long|short|large|big|small)|out of range|(?:to|cannot|could not) parse|parse error",
+          r"please (?:provide|specify|supply)|expecting ~ but (?:got|found)|unknown time ?zone",
           r"unknown command|(?:queries|statements) are (?:not )?allowed",
           r"at a time|mutually exclusive|does not add up|unrecogni[sz]ed",
           r"unknown (?:argument|parameter|field|option|property|operation|action|operator|currency|format|type|unit)"),
@@ -304,7 +307,7 @@ VAGUE = (
           r"cannot (?!read|open|load|process|complete|handle|execute|perform|allocate|be\b)\w{1,20}"),
     _kind("not_found", "something unknown",
           r"unknown (?!error|failure|status|state|reason|problem|host|response|code|issue|service|command)\w{1,30}"
-          r"(?::? _| id)|unknown (?:user|customer|account|order|record|item|id)|no record of",
+          r"(?::? _| id)|unknown (?:user|customer|account|order|record|item|id|channel|member)|no record of",
           r"there is no \w{1,30} (?:_|\d{1,20})|nothing matche[sd]"),
     _kind("transient", "a timeout", r"time ?out|busy"),
     _kind("forbidden", "a denial", r"denied|permissions?|restricted|prohibited"),
@@ -316,6 +319,32 @@ GUESSES = (
     _kind("invalid_arguments", "perhaps a bad argument", r"value error|must|should|missing|expected|incorrect|wrong"),
     _kind("precondition", "perhaps a business rule", r"(?:is|are|has|have) not|only|requires?|required|yet"),
 )
+
+# A crash or a broken link names the machinery, or says that something failed.
+_MACHINERY = _any_of(
+    _SERVICE,
+    r"fail\w{0,4}|error|exception|crash\w{0,3}|broke\w?|wrong|unexpected\w{0,2}|unknown|internal|problem|after|could",
+    r"connect\w{0,3}|transport|stream|socket|session|proxy|remote|request|response|reply|result|tool|object|none|null",
+    r"abort\w{0,2}|interrupted|killed|lost|gone|something|commit\w{0,3}|transaction|disk|memory|queue|done|made",
+    r"saved|sent|charged|created|updated|applied|recorded|written|issued|placed|booked|processed|refunded",
+)
+_STATES_A_FACT = re.compile(r"[a-z_][\w ]{1,80} (?:is|are|has|requires?|needs?|allows?|does not|do not|may not) [\w ]")
+
+
+def is_plain_refusal(text: str) -> bool:
+    """Business rules cannot be listed, but are told as present facts: "fare is basic economy"."""
+    return len(text) <= 200 and bool(_STATES_A_FACT.match(text)) and not _MACHINERY.search(text)
+
+
+_REFUSES = re.compile(r"\bcannot (?!continue|complete|finish|confirm|verify|tell|determine|be (?:complet|confirm))")
+_REASON = _any_of(r"(?:is|an?|already) (?:partially|partly)|in progress|(?:still|being) process(?:ing|ed)")
+_STOCK = _any_of(r"\d{1,9} (?:of|out of) \d{1,9} ~ (?:available|left|remaining|in stock)")
+
+
+def without_reasons(text: str) -> str:
+    """In "cannot cancel: delivery is in progress", the unfinished work is the record's, not this call's."""
+    return _STOCK.sub("_", _REASON.sub("_", text) if _REFUSES.search(text) else text)
+
 
 # Whatever its class, an error that says one of these is no proof that the write did not happen.
 MAY_HAVE_LANDED = (

@@ -6,7 +6,18 @@ from decimal import Decimal
 
 from ..postconditions.jsontext import Json
 from .error_classes import RECOVERABLE, REFUSALS, Classification, ErrorClass, usual_effect
-from .error_phrases import CLEAR, GUESSES, LOOK_ALIKES, MAY_HAVE_LANDED, SPENT_QUOTA, VAGUE, Kind, first_kind
+from .error_phrases import (
+    CLEAR,
+    GUESSES,
+    LOOK_ALIKES,
+    MAY_HAVE_LANDED,
+    SPENT_QUOTA,
+    VAGUE,
+    Kind,
+    first_kind,
+    is_plain_refusal,
+    without_reasons,
+)
 from .error_wording import (
     TEXT_LIMIT,
     code_words,
@@ -157,6 +168,8 @@ class Report:
     def classification(self) -> Classification:
         codes, words = "\n".join(self.codes), "\n".join(self.messages)[:TEXT_LIMIT].strip()
         found = self._strongest(codes, without_echo(words))
+        if found is None and self.retryable is not True and is_plain_refusal(words):
+            found = _shown(GUESSES[:1], "text", words) or ("precondition", "a plain statement about the records")
         error_class, evidence = found or _shown(GUESSES, "text", words) or ("internal", "an error of no known kind")
         recognised = found is not None or self.retryable is True
         if self.retryable is True and (found is None or error_class == "internal"):
@@ -164,7 +177,7 @@ class Report:
         elif self.retryable is False and error_class == "transient":
             error_class, evidence = "internal", "the body says not to retry"
         effect = usual_effect(error_class, self.status)
-        if first_kind(MAY_HAVE_LANDED, f"{codes}\n{words}"):
+        if first_kind(MAY_HAVE_LANDED, f"{codes}\n{without_reasons(words)}"):
             effect = "open"
         elif effect == "refused" and (self.checked_other_model or not recognised):
             effect = "ended"

@@ -82,10 +82,12 @@ _FAILURE_SENTENCE = re.compile(
     r"\W{0,4}(?:sorry,? )?(?:(?:i |we )?(?:failed to|unable to|could ?n[o']t|can ?not"
     r"|can't) \w|invalid \w|insufficient \w"
     r"|missing (?:required|argument|parameter)|unknown (?:tool|argument|parameter)|no such \w|not enough \w"
-    r"|(?:permission|access) denied|(?:not authori[sz]ed|unauthori[sz]ed|forbidden|not found|conflict)(?:$|[.:!]| to )"
+    r"|(?:permission|access) denied(?! (?:event|log|error|report|count|page))"
+    r"|(?:not authori[sz]ed|unauthori[sz]ed|forbidden|not found|conflict)(?:$|[.:!]| to )"
     r"|you (?:do not|don't) have (?:permission|access)|you are (?:not (?:allowed|authori[sz]ed)|being rate)"
     r"|too many requests|rate[ -]limit(?:ed| exceeded| reached)|something went wrong|internal server error|bad request"
-    r"|connection (?:refused|reset)|[45]\d\d (?:bad|not found|unauth|forbidden|conflict"
+    r"|connection (?:refused|reset)(?! (?!by|while|on|to|for|when|during)[a-z])"
+    r"|[45]\d\d (?:bad|not found|unauth|forbidden|conflict"
     r"|too many|internal|service|gateway)"
     rf"|(?:{_WORD} ){{1,6}}?(?:(?:was |is )?not found|does(?: not|n't) exist|could not be \w{{2,20}}|already exists"
     r"|timed out|(?:is )?(?:temporarily|currently) unavailable|failed with (?:status|http|error))"
@@ -100,9 +102,11 @@ _REPORTS_SUCCESS = re.compile(
     re.IGNORECASE,
 )
 _ADMITS_FAILURE = re.compile(r"\W{0,4}(?:failed to|unable to|could not|cannot) ", re.IGNORECASE)
+_GOES_ON = re.compile(r"[,;.!(-] ?(?!please|check|try|use )\b(?<=[ (])[a-z]| (?:so|but|and) ", re.IGNORECASE)
 _NOTHING_FOUND = re.compile(
     r"\W{0,2}(?:(?:there (?:are|were) )?(?:no|0|zero) (?:[\w-]{1,30} ){0,3}?(?:\w{1,30}s|data|people|information)"
-    r"(?: (?:were |was |are )?(?:found|match\w{0,3}|returned|available)\b|\W{0,2}$)|no (?:results?|match(?:es)?)\b"
+    r"(?: (?:were |was |are )?(?:found|match\w{0,3}|returned|available|scheduled)\b|\W{0,2}$)"
+    r"|no (?:results?|match(?:es)?)\b|(?:your|the) (?:search|query) (?:did not match|returned no)"
     r"|(?:found|returned|total:) (?:0|no) \w|nothing (?:was )?(?:found|matche[sd])|(?:none|null|empty|\(\))\W{0,2}$)",
     re.IGNORECASE,
 )
@@ -116,6 +120,8 @@ def marked_failure(text: str) -> str | None:
     head = text[:1000].lstrip()
     if head.startswith("<"):
         return "an HTML error page" if _ERROR_PAGE.search(head) else None
+    if head.startswith("# ") and "\n**" in head:  # a report about an error, as trackers give
+        return None
     mark = _MARKED_ERROR.match(head)
     if mark is None or _NOT_A_MARK.match(head) or _LOG_LINE.search(head):
         return None
@@ -129,6 +135,11 @@ def is_failure_sentence(text: str) -> bool:
     if _NO_SUCH_ROW.match(text):
         return not _NOTHING_FOUND.match(text) and not _NO_TROUBLE.search(text)
     return bool(_FAILURE_SENTENCE.match(text) and (_ADMITS_FAILURE.match(text) or not _REPORTS_SUCCESS.search(text)))
+
+
+def says_only_no(sentence: str) -> bool:
+    """Of a failure sentence: it has no further clause that might tell of something done instead."""
+    return not _REPORTS_SUCCESS.search(sentence) and not _GOES_ON.search(sentence)
 
 
 def failed_body(body: Json) -> str | None:
@@ -208,7 +219,7 @@ def _error_status(members: JsonObject) -> str | None:
 
 def _bare_message(members: JsonObject) -> str | None:
     """{"detail": "Not Found"}, as web frameworks answer."""
-    if not members.keys() <= _CALL_KEYS | {"message", "detail", "code"}:
+    if not members.keys() <= _CALL_KEYS | {"message", "detail", "code", "global"}:
         return None
     message = members.get("detail", members.get("message"))
     if isinstance(message, str):

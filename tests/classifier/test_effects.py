@@ -58,7 +58,18 @@ EFFECTS = [
     (flagged({"error": "timed out", "retryable": False}), "internal", "open"),
     (flagged({"fout": "Permission denied"}), "forbidden", "ended"),
     (flagged({"error": "Hm.", "note": "not found"}), "internal", "ended"),
-    (returned("Order 5 not found"), "not_found", "ended"),
+    (returned("Order 5 not found"), "not_found", "refused"),
+    (flagged("No active plan found for account 7"), "not_found", "refused"),
+    (returned("Failed to book: insufficient funds. Please top up."), "precondition", "refused"),
+    (returned("Customer not found, so a new one was opened"), "not_found", "ended"),
+    (flagged("Fare is basic economy"), "precondition", "refused"),
+    (rpc_error(-32000, "Fare is basic economy"), "precondition", "refused"),
+    (rpc_error(-32000, "The backend is gone"), "internal", "open"),
+    (flagged("The card is charged and the mailer is broken"), "internal", "ended"),
+    (flagged("Cannot cancel order 5: delivery is in progress"), "precondition", "refused"),
+    (flagged("Cannot refund a partially shipped order"), "precondition", "refused"),
+    (flagged("Not enough seats: 2 of 5 are available"), "precondition", "refused"),
+    (flagged("Cannot continue: the batch is partially applied"), "precondition", "open"),
 ]
 
 

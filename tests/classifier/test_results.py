@@ -68,6 +68,9 @@ FAILED_TEXTS = [
     ("[Errno 111] Connection refused", "transient"),
 ]
 SUCCESSES = [
+    "Access denied events exported to audit.csv",
+    "Connection reset steps: unplug the router.",
+    "# TypeError: x is undefined\n\n**Status**: unresolved",
     {"id": 7, "subject": "Error: timeout", "description": "503 Service Unavailable"},
     {"id": "p1", "status": "failed", "error": "card_declined"},
     {"job_id": "j1", "status": "failed", "error": {"message": "timed out"}},
@@ -116,6 +119,7 @@ SUCCESSES = [
     "429",
 ]
 EMPTY = [
+    "Your search did not match any files.",
     "",
     [],
     {},
