@@ -52,6 +52,8 @@ def _parsed(text: str, what: str) -> Json:
 
 def arguments_in(form: Mapping[str, str], depth: int) -> JsonObject:
     """Raises Refused."""
+    if not fields_in(form) and "more" not in form:  # else the call would be approved with no arguments at all
+        raise Refused(422, "The form holds no arguments to edit.")
     arguments = {
         field.argument: field.value if field.kind == "text" else _parsed(field.value, f"The value of {field.argument}")
         for field in fields_in(form)

@@ -27,7 +27,7 @@ VALUES = st.recursive(
 def test_untouched_fields_give_back_the_same_arguments(arguments):
     form = {f"{field.kind}:{field.suffix}": field.value for field in fields_of(arguments)}
     assert all(visible(text, keep="\n") == text for text in [*form, *form.values()])
-    assert dumps(arguments_in(form, 64)) == dumps(arguments)
+    assert dumps(arguments_in({**form, "more": ""}, 64)) == dumps(arguments)
 
 
 def test_arguments_can_be_left_out_and_added():
@@ -66,3 +66,8 @@ def test_a_list_is_compared_row_by_row_and_a_failed_read_is_no_change():
         ("row removed", {"id": 2}, ABSENT),
     ]
     assert diff_of(Change(ref, before, Unreadable("down")), shapes).fate is None
+
+
+def test_an_edit_form_with_no_fields_is_refused():
+    with pytest.raises(Refused, match="no arguments"):
+        arguments_in({"action": "edit", "revision": "1"}, 64)
