@@ -14,6 +14,12 @@ from .offers import Offers, shape_of
 from .shapes import Reasoner, Shape
 
 
+def result_shape(definition: JsonObject) -> Shape | None:
+    """None for an SDK's wrapper, which is taken off or not according to what it holds."""
+    schema = as_object(definition.get("outputSchema"))
+    return None if list(as_object(schema.get("properties"))) == ["result"] else shape_of("result", schema)
+
+
 def check_records(nodes: Node, policy: Policy, offers: Offers) -> dict[str, Shape | None]:
     """Gives what each record's function returns, where an outputSchema says."""
     return {name: _check_record(nodes[name], record, policy, offers) for name, record in policy.records.items()}
@@ -39,7 +45,7 @@ def _check_record(node: Node, record: Record, policy: Policy, offers: Offers) ->
     if definition is None:
         return None
     _check_arguments(node, definition, offers)
-    result = shape_of("result", as_object(definition.get("outputSchema")))
+    result = result_shape(definition)
     checker = Checker(findings, policy.language, Reasoner(None, {"result": result}, {}, {}), node)
     checker.value(node["arguments"])
     value = checker.value(node["value"]) if source.value else result

@@ -15,7 +15,7 @@ from ..schemas import compile_schema
 from ..suggestions import alternatives
 from .expressions import Checker, Read
 from .offers import Offers, shape_of
-from .records import check_assertion, check_field
+from .records import check_assertion, check_field, result_shape
 from .shapes import Names, Reasoner, Shape
 
 _PRINCIPAL = shape_of("principal", {"properties": {"name": {}, "groups": {}}})
@@ -140,7 +140,7 @@ class WorkflowLint:
 
     def _check_case(self, node: Node, checker: Checker, definition: JsonObject) -> _Rows:
         keys = [(record, checker.value(member)) for record, member in node["touches"].members().items()]
-        checker = checker.seeing(result=shape_of("result", as_object(definition.get("outputSchema"))))
+        checker = checker.seeing(result=result_shape(definition))
         replace(checker, consequence="the new row is not read").value(node["creates"])
         for item in node["expect"].items():
             check_assertion(item, checker, self.policy.records, self.offers)

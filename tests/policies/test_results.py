@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 from mcp.server.mcpserver import MCPServer
 
+from stategate.policies.linting.records import result_shape
 from stategate.policies.results import result_row, result_variable
 
 ROW = {"id": 1, "amount": "5.00"}
@@ -56,3 +57,11 @@ def test_a_plain_value_keeps_its_wrapper(value, annotation):
 def test_an_envelope_of_the_tools_own_is_kept():
     result = sent({"result": ROW}, dict[str, Any])
     assert result_row(result, many=False) == result_variable(result) == {"result": ROW}
+
+
+def test_lint_does_not_take_a_wrapper_for_the_row():
+    def shape(field):
+        return result_shape({"outputSchema": {"type": "object", "properties": {field: {"type": "string"}}}})
+
+    assert shape("result") is None
+    assert list(shape("status").outline.names) == ["status"]
