@@ -21,7 +21,7 @@ tools:
 
   # No tool can read these back.
   charge_customer: write # lint: allow unchecked-write
-  create_refund: write # lint: allow unchecked-write
+  create_refund: {effect: write, touches: {order: =args.order_id}} # lint: allow unchecked-write
   file_warranty_claim: write # lint: allow unchecked-write
 
   cancel_order:
@@ -29,6 +29,7 @@ tools:
     expect: [{record: order, key: =args.order_id, fields: {status: cancelled}}]
   create_replacement_order:
     effect: write
+    touches: {stock: =args.sku}
     creates: {order: =result.replacement_order_id}
     expect:
       - record: order
@@ -59,6 +60,7 @@ tools:
     expect: [{record: installation, key: =args.job_id, fields: {scheduled_date: =args.new_scheduled_date}}]
   create_rma:
     effect: write
+    touches: {order: =args.order_id}
     creates: {rma: =result.rma_id}
     expect:
       - record: rma
@@ -248,7 +250,7 @@ rules:
     message: "The order is {{ purchase.status }}. Only a delivered order can be returned."
   - name: return-within-the-window
     tools: [create_rma]
-    when: days_since_delivery.size() > 0 && math.floor(min(days_since_delivery)) > return_days
+    when: days_since_delivery.size() > 0 && math.floor(min(days_since_delivery)) > return_days # lint: allow unlocked-read
     then: deny
     message: "The {{ return_days }} days for a return have passed. If the item is defective, check its warranty."
   - name: refurbished-returns-only-if-faulty
@@ -258,7 +260,7 @@ rules:
     message: A refurbished product can be returned only if it is faulty.
   - name: return-fees-follow-the-schedule
     tools: [create_rma]
-    when: >-
+    when: >- # lint: allow unlocked-read
       args.restocking_fee != 0 && math.abs(double(args.restocking_fee) - restocking_fee) >= 0.01
       || args.return_shipping_cost != return_shipping || args.removal_fee != removal_fee
     then: deny
@@ -268,7 +270,7 @@ rules:
   - name: return-refunds-the-price-less-fees
     tools: [create_rma]
     # An exchange refunds nothing.
-    when: math.abs(double(args.refund_amount) - return_refund) >= 0.01 && !(defective && args.refund_amount == 0)
+    when: math.abs(double(args.refund_amount) - return_refund) >= 0.01 && !(defective && args.refund_amount == 0) # lint: allow unlocked-read
     then: deny
     message: "With these fees the refund is ${{ return_refund }}."
   - name: replace-the-same-item-from-stock

@@ -272,7 +272,7 @@ def test_the_helpdesk_example_is_clean(stategate, monkeypatch):
 def test_the_examples_for_recorded_servers_have_no_errors(stategate, example, server):
     shutil.copytree(REPO / "examples" / example, ".", dirs_exist_ok=True)
     PINS.write_text(pins_text({example: tool_lists()[server]}))
-    ended = stategate("lint", "--offline", *(["--strict"] if example != "retail" else []))
+    ended = stategate("lint", "--offline", "--strict")
     assert ended.code == 0, ended.text
 
 
