@@ -2,6 +2,7 @@
 
 import argparse
 
+from ..approvals.plain_text import shown
 from ..bench.exporting import task_of_run, yaml_lines
 from ..policies.loading import load_policy
 from .api_access import Api, add_action, run_action
@@ -23,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_action(actions, "close", _close, "end a run, cancel its pending approvals, and verify it", on="RUN", live=True)
     exporting = add_action(actions, "export", _export, "print a run as a task for `stategate bench run`", on="RUN")
     exporting.add_argument("--goal", metavar="TEXT", help="what the user asked for, which the proxy never sees")
+    unknown = add_action(actions, "unknown", _unknown, "list the writes whose outcome nobody knows, oldest first")
+    unknown.add_argument("--limit", type=int, default=50, help="default: 50")
     settling = add_action(actions, "settle", _settle, "say what became of an unknown write", on="CALL", live=True)
     outcome = settling.add_mutually_exclusive_group(required=True)
     outcome.add_argument("--landed", action="store_true", help="the upstream made the change")
@@ -71,6 +74,19 @@ async def _export(api: Api, arguments: argparse.Namespace) -> int:
         print_json(task)
     else:
         print(*yaml_lines(task), sep="\n")
+    return SUCCESS
+
+
+async def _unknown(api: Api, arguments: argparse.Namespace) -> int:
+    calls = [each async for each in api.items("/v1/calls", arguments.limit, status="unknown")]
+    if arguments.json:
+        for each in calls:
+            print_json(each)
+    elif calls:
+        rows = [[c["id"], moment(c["started_at"]), c["run"], f"{c['tool']} {shown(c['arguments'], 80)}"] for c in calls]
+        print_table(["CALL", "STARTED (UTC)", "RUN", "WRITE"], rows)
+    else:
+        print("No unknown writes.")
     return SUCCESS
 
 

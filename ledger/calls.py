@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
-from .mapping import Mapper, first_id_at, new_id
+from .mapping import Mapper, first_id_at, new_id, one_of
 from .transaction import Transaction
 
 CallStatus = Literal[
@@ -113,6 +113,17 @@ def before(tx: Transaction, run_id: str, call_id: str, *, limit: int) -> list[Ca
 def writes_of_run(tx: Transaction, run_id: str, *, after: int = -1) -> list[Call]:
     """The writes that were sent, in the order of their sending."""
     return _calls.all(tx, "WHERE run_id = :run AND position > :after ORDER BY position", run=run_id, after=after)
+
+
+def unknown(tx: Transaction, *, workflows: Iterable[str] | None, limit: int, after: str | None) -> list[Call]:
+    """Oldest first."""
+    values: dict[str, Any] = {}
+    conditions = ["status = 'unknown'"]
+    if workflows is not None:
+        conditions.append(
+            f"EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id AND {one_of('workflow', workflows, values)})"
+        )
+    return _calls.page(tx, conditions, limit=limit, after=after, newest_first=False, **values)
 
 
 def orphaned(tx: Transaction) -> list[Call]:

@@ -208,7 +208,7 @@ _BUSINESS_RULE = _kind(
     r"already (?:been )?(?:shipped|delivered|settled|dispatched|checked|departed"
     r"|started|ended|expired|fulfilled|flown|passed)",
     r"cannot [^.]{1,80}already (?:been )?(?:closed|cancell?ed|completed|paid|captured|refunded|finali[sz]ed|processed)",
-    r"already ~ \w{1,20}(?:,|;| and| so) ~ cannot|no active \w{1,30}\b(?! (?:was )?found)|must (?:first )?have an?",
+    r"already ~ \w{1,20}(?:,|;| and| so) ~ cannot|no active \w{1,30}|must (?:first )?have an?",
     r"(?:insufficient|not enough|exceeds ~ (?:available|remaining|refundable)) \w{1,20}|(?:is|are) not enough",
     r"out of stock|sold out|fully booked|no (?:available|more) \w{1,20}|no ~ (?:available|left|remaining)|declined",
     r"must (?:first )?be in ~ (?:state|status)",

@@ -1,6 +1,6 @@
 """Runs and their calls, for hosts and operators."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
 from pydantic import Field
@@ -9,7 +9,7 @@ from ...approvals import lifecycle
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
 from ...approvals.views import call_view, run_view
-from ...ledger import runs
+from ...ledger import calls, runs
 from ...ledger.runs import Run, RunStatus
 from ...postconditions.assertions import AssertionSpec
 from ..calls.unknowns import call_and_run, settle
@@ -92,6 +92,16 @@ async def verify_run(run_id: Id, runtime: Services, principal: HostOrOperator) -
 async def end_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
     await _run_for(runtime, principal, run_id)
     return _verdict_response(await close_run(runtime, run_id, actor=principal.name))
+
+
+@router.get("/calls")
+async def list_calls(
+    status: Literal["unknown"], runtime: Services, operator: Operator, after: Cursor = None, limit: Limit = 50
+) -> Response:
+    found = await runtime.ledger.read(
+        lambda tx: calls.unknown(tx, workflows=operator.workflows, limit=limit + 1, after=after)
+    )
+    return page_response([call_view(call) for call in found], limit)
 
 
 @router.post("/calls/{call_id}/settle")

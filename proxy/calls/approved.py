@@ -92,7 +92,8 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
         except Stop as stop:
             # Another write's lock or block is waited out until the request would have expired; a fault, briefly.
             in_line = isinstance(stop, Blocked) and time.time() < approval.expires_at
-            if in_line or (stop.error_class == "transient" and job.attempts < _TRIES):
+            is_new_fault = job.attempts < _TRIES or (job.error != stop.note and time.time() < approval.expires_at)
+            if in_line or (stop.error_class == "transient" and is_new_fault):
                 raise TryLater(stop.note, delay=_pause(job)) from None
             await _end_unsent(runtime, approval, stop)
             stop.mark(call)

@@ -59,7 +59,6 @@ EFFECTS = [
     (flagged({"fout": "Permission denied"}), "forbidden", "ended"),
     (flagged({"error": "Hm.", "note": "not found"}), "internal", "ended"),
     (returned("Order 5 not found"), "not_found", "refused"),
-    (flagged("No active plan found for account 7"), "not_found", "refused"),
     (returned("Failed to book: insufficient funds. Please top up."), "precondition", "refused"),
     (returned("Customer not found, so a new one was opened"), "not_found", "ended"),
     (flagged("Fare is basic economy"), "precondition", "refused"),

@@ -81,7 +81,9 @@ async def test_an_operator_settles_an_unknown_write_either_way(proxy, shop):
     shop.fail("refund", 503)
     lost = await agent.call("refund", order_id=order, amount=5)
     assert (lost.status, len(shop.calls_to("refund", order))) == ("unknown", 1)
+    assert lost.outcome["call"] in proxy.cli("runs", "unknown", "--limit", "500").stdout
     assert proxy.cli("runs", "settle", lost.outcome["call"], "--not-landed").returncode == 0
+    assert lost.outcome["call"] not in (await proxy.api("GET", "/v1/calls?status=unknown&limit=500", "ops")).text
     assert (await settle(proxy, lost, landed=True)).status_code == 409
     assert (await agent.call("refund", order_id=order, amount=5)).status == "ok"
 
