@@ -353,7 +353,8 @@ MAY_HAVE_LANDED = (
     _kind("internal", "work that was partly done",
           r"partially|partial (?:failure|success|write|update)|partly",
           r"may (?:or may not )?have (?:been|succeeded|completed)",
-          r"(?:outcome|state|status) (?:is )?unknown",
+          r"(?:outcome|state|status) (?:is )?unknown|(?:cannot|could not|unable to) (?:tell|be confirmed)|out of sync",
+          r"(?:response|reply|result|confirmation|acknowledge?ment) (?:is |was )?(?:unavailable|missing|not available)",
           r"(?:succeeded|successfully|created|saved|charged|sent|committed|applied|updated"
           r"|recorded|issued|refunded|placed"
           r"|booked|deleted|processed|written|completed|cancell?ed"

@@ -62,6 +62,8 @@ EFFECTS = [
     (returned("Failed to book: insufficient funds. Please top up."), "precondition", "refused"),
     (returned("Customer not found, so a new one was opened"), "not_found", "ended"),
     (flagged("Fare is basic economy"), "precondition", "refused"),
+    (flagged("Response is unavailable"), "precondition", "open"),
+    (flagged("Ledger is out of sync"), "precondition", "open"),
     (rpc_error(-32000, "Fare is basic economy"), "precondition", "refused"),
     (rpc_error(-32000, "The backend is gone"), "internal", "open"),
     (flagged("The card is charged and the mailer is broken"), "internal", "ended"),

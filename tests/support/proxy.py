@@ -139,7 +139,7 @@ class Agent:
             **params.get("_meta", {}),
         }
         headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Accept": "application/json"}
-        headers |= {"Mcp-Name": params[key] for key in ("name", "taskId") if key in params}
+        headers |= {"Mcp-Name": name} if (name := params.get("name", params.get("taskId"))) is not None else {}
         headers |= {"Stategate-Run": self.run} if self.run else {}
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**params, "_meta": meta}}
         return await request("POST", self.url, self.token, json=body, headers=headers, timeout=timeout)
