@@ -85,7 +85,8 @@ class Rehearsal:
         except Refusal as refusal:
             decision = "undecidable" if refusal.unreadable else "deny"
             return Ruling(name, arguments, scope, decision, message=refusal.message, error=refusal.detail)
-        matches = [(match, _called_for(match, rows)) for match in decide(self.workflow, tool, plan, scope).matches]
+        decided = decide(self.workflow, tool, plan, scope)
+        matches: list[tuple[Match, Ruled]] = [(match, _called_for(match, rows)) for match in decided.matches]
         repeat = self._is_repeat(tool, arguments)
         for decision in _STRICTEST_FIRST:
             if first := next((match for match, ruled in matches if ruled == decision), None):
