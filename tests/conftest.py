@@ -1,8 +1,18 @@
 import pytest
+import structlog
 
 from .support.postgres import Postgres
 from .support.proxy import SHOP_CONFIG, Proxy
 from .support.shop import Shop
+
+
+@pytest.fixture(autouse=True)
+def _own_log_settings(monkeypatch):
+    """A command run in this process sets up logging, which loggers would otherwise keep for every later test."""
+    configure = structlog.configure
+    monkeypatch.setattr(structlog, "configure", lambda **how: configure(**how | {"cache_logger_on_first_use": False}))
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")
