@@ -11,6 +11,7 @@ from itertools import islice
 
 from ..postconditions.jsontext import Json, JsonObject, loads
 from .error_classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, usual_effect
+from .error_envelopes import enveloped_error
 from .error_matches import ErrorMatch
 from .error_reports import Report, status_class
 from .outcomes import Failure, Outcome
@@ -128,6 +129,8 @@ def _by_result(result: JsonObject) -> Classification:
     if not isinstance(value, str):
         if sign := failed_body(value):
             return _found_by(sign, _read(_error_part(value)))
+        if error := enveloped_error(value):
+            return _found_by("the body is a known envelope of an error", _read(error))
     elif sign := marked_failure(value):
         return _found_by(sign, _read(value))
     elif is_failure_sentence(value):

@@ -107,6 +107,7 @@ _VALIDATOR = _kind(
     "invalid_arguments", "a validator's report",
     r"validation (?:errors?|failed|exception)|failed validati(?:on|ng)",
     r"zod error|invalid (?:arguments?|param(?:eter)?s?)",
+    r"cannot (?:deserialize|unmarshal)",
     r"field required|input should|is a required property|is not of type|is not one of|additional properties",
     r"unexpected keyword argument|required (?:positional |keyword only )?arguments?|invalid (?:input|type|enum)",
     r"missing ~ (?:argument|parameter|param|field|property)s?|bad user input|illegal argument|unrecognized keys?",
@@ -138,7 +139,7 @@ _NETWORK = _kind(
     r"unreachable(?! code)|not reachable|dial tcp|incomplete read",
     r"max retries exceeded|other side closed|premature close|communications link failure|server has gone away",
     r"remote end hung up|eof occurred|(?:^|: )(?:unexpected )?eof$|response ended prematurely|no healthy upstream",
-    r"net::err_\w{1,40}|cannot send a request, as the client has been closed",
+    r"net::(?:err_\w{1,40}|_)|cannot send a request, as the client has been closed",
 )
 _TIMEOUT = _kind(
     "transient", "a timeout",
@@ -156,6 +157,7 @@ _OUTAGE = _kind(
     r"(?:down for|under|undergoing|scheduled) maintenance|maintenance (?:mode|window)|bad gateway|overloaded|outage",
     r"(?:starting|warming) up|shutting down|in recovery mode|circuit (?:breaker )?(?:is )?open|failover|transient",
     r"(?:^|[:=] ?|status ?code\.|\d{1,2} )unavailable(?=$|:|\n| desc)|clusterdown|loading the dataset",
+    r"no shard available|(?:issuer|switch) ~ inoperative",
     r"leader (?:election|changed|not available)|no leader|not (?:the )?(?:leader|primary)",
 )
 _CONTENTION = _kind(
@@ -163,6 +165,7 @@ _CONTENTION = _kind(
     r"database (?:table |schema )?is locked|sqlite (?:busy|locked)|deadlock(?:ed)?|could not serialize access",
     r"serialization failure|(?:acquire|obtain|get) ~ (?:lock|connection)|lock not available|unable to lock row",
     r"too many (?:connections|clients|open files)|pool ~ (?:exhausted|full)|connection slots|queue ?pool limit",
+    r"being processed by (?:another )?user",
     r"resource (?:is )?busy|another git process|restarting transaction|max number of clients",
 )
 _DENIED = _kind(
@@ -180,7 +183,7 @@ _DENIED = _kind(
     r"session (?:has )?expired|invalid session",
     r"read ?only (?:database|file ?system|mode|transaction|replica|access|user|account|token)|is read ?only",
     r"not have ~ role|not (?:allowed|permitted) to|(?:allowed|available|disabled|enabled) (?:for|on) your",
-    r"failed login attempts",
+    r"failed login attempts|no authori[sz]ation (?:for|to)",
     r"operation not permitted|(?:you are|user is|role is|agent is) not (?:allowed|permitted)|(?:you|role) may not",
     r"only ~ (?:admin|administrator|owner|manager|supervisor)s? (?:can|may)|(?:admin|administrator)s? only",
     r"outside (?:of )?(?:the )?(?:allowed|permitted|sandbox|workspace|root)|row level security|protected branch",
@@ -191,6 +194,7 @@ _CRASH = _kind(
     r"(?<!duplicate )(?<!foreign )(?<!api )(?:key|index|attribute|name|type"
     r"|zero division|recursion|assertion|memory|reference|unbound local|overflow) error",
     r"null (?:pointer|reference)|nil pointer|class cast|out of bounds exception|panic(?:ked)?|segmentation fault",
+    r"cannot invoke ~ because|cannot access (?:local|free) variable|referenced before assignment",
     r"has no attribute|object is not \w{1,20}|unsupported operand",
     r"index out of (?:range|bounds)|(?:division|divide) by zero",
     r"maximum (?:recursion|call stack)|cannot (?:read|set|destructure) propert(?:y|ies)|is not (?:a function|iterable)",
@@ -227,7 +231,7 @@ _CLASH = _kind(
     r"conflict(?:s|ing|ed)?|duplicated?|unique (?:constraint|violation|index)",
     r"must be unique|eexist|(?:file|key) exists",
     r"(?:version|etag|revision) (?:mismatch|does not match)|optimistic lock\w{0,3}|stale (?:data|object|version|write)",
-    r"concurrent(?:ly)? (?:modif|updat|edit)\w{1,8}",
+    r"concurrent(?:ly)? (?:modif|updat|edit)\w{1,8}|by another transaction",
     r"(?:modified|changed|updated|edited|locked) (?:by|since|concurrently)",
     r"conditional (?:check|request) failed|non fast forward|fetch first|idempotency (?:error|key)|overlaps?|name taken",
     r"(?:email|name|username) is in use|\d{1,9} were matched",

@@ -53,6 +53,7 @@ _HTTP_STATUS = re.compile(
     rf"|failed(?: with)?|code(?=[:=]))[:= (\[]{{1,3}}([45]\d\d){_ENDS_THERE}"
     rf"|(?={_REASONS}|[45]\d\d (?:client|server) error)(?<![a-z] (?=\d{{3}} (?-i:[a-z])))([45]\d\d)"
     r"|(?:too many |\w{0,40}(?:error|exception)\()([45]\d\d)(?:,| error responses)"
+    r"|(?-i:GET|POST|PUT|PATCH|DELETE) _ ([45]\d\d)(?= |$)"  # Go's clients, whose URL is blanked by now
     r"|^[\[(]?([45]\d\d)(?:[\]):]|, message=| -| \{|$))",
     re.IGNORECASE | re.MULTILINE,
 )

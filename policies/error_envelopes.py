@@ -1,0 +1,57 @@
+"""Failures in the envelopes of particular kinds of system, which carry none of the usual signs.
+
+Each gives the error as an ordinary body, or None. They ask for the envelope's exact shape, so that data cannot match.
+"""
+
+from ..postconditions.jsontext import Json, JsonObject
+from .error_reports import Report, error_status, plain_key
+from .results import as_items, as_object
+
+_CODES = frozenset({"code", "responsecode", "resultcode", "returncode", "retcode", "statuscode"})
+_MESSAGES = frozenset({"msg", "message", "responsemessage", "resultmessage", "retmsg", "statusmessage"})
+_MOST_MEMBERS = 5
+
+
+def enveloped_error(body: Json) -> JsonObject | None:
+    if isinstance(body, list):
+        return _only_result(as_items(body))
+    given = as_object(body)
+    if not 0 < len(given) <= _MOST_MEMBERS:
+        return None
+    return _fhir(given) or _sap(given) or _code_and_message(given)
+
+
+def _only_result(items: list[Json]) -> JsonObject | None:
+    """A bulk API's answer for one row."""
+    only = as_object(items[0]) if len(items) == 1 else {}
+    return {"errors": only["errors"]} if only.get("success") is False and only.get("errors") else None
+
+
+def _fhir(body: JsonObject) -> JsonObject | None:
+    issues = map(as_object, as_items(body.get("issue"))[:10]) if body.get("resourceType") == "OperationOutcome" else ()
+    failed = next((issue for issue in issues if issue.get("severity") in ("error", "fatal")), None)
+    return failed and {"code": failed.get("code"), "message": failed.get("diagnostics")}
+
+
+def _sap(body: JsonObject) -> JsonObject | None:
+    lines = map(as_object, as_items(body["RETURN"])[:10] or [body["RETURN"]]) if "RETURN" in body else ()
+    failed = next((line for line in lines if line.get("TYPE") in ("E", "A")), None)
+    return failed and {"message": failed.get("MESSAGE")}
+
+
+def _code_and_message(body: JsonObject) -> JsonObject | None:
+    """Each system numbers its own errors, and its successes too. So the code must spell a status, or the words tell."""
+    if "msg" not in body and "message" not in body and len(body) != 2:
+        return None
+    members = {plain_key(key): value for key, value in body.items() if value is not None}
+    codes, messages = members.keys() & _CODES, members.keys() & _MESSAGES
+    if len(codes) != 1 or len(messages) != 1 or members.keys() - codes - messages - {"requestid", "traceid"}:
+        return None
+    code, message = str(members[codes.pop()]), members[messages.pop()]
+    if not code.isdecimal() or not code.strip("0") or code.startswith("20") or not isinstance(message, str):
+        return None
+    if len(code) in (5, 6) and (status := error_status(code[:3])):
+        return {"status": status, "message": message}
+    report = Report()
+    report.add(message)
+    return {"message": message} if report.classification().recognised else None
