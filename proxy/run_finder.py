@@ -17,7 +17,6 @@ _TOKEN_PREFIX = "sgr_"
 _LONGEST_NAME = 256
 # How long a read may go on in a run that another process has closed. Writes always check.
 _CACHE_SECONDS = 1.0
-_CACHED = 4096
 
 
 class NoRun(Exception):
@@ -32,7 +31,7 @@ def is_run_token(text: str) -> bool:
     return text.startswith(_TOKEN_PREFIX)
 
 
-@lru_cache(_CACHED)
+@lru_cache(512)
 def address_of(*parts: str | None) -> str:
     """A digest, so that the ledger holds no token."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
@@ -44,6 +43,8 @@ def _carried(request: ToolRequest) -> str | None:
     if in_meta is not None and not isinstance(in_meta, str):
         raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
     carried = [each for each in (request.caller.run_token, in_meta, request.run) if each]
+    if any(len(each) > _LONGEST_NAME for each in carried):
+        raise NoRun(f"A run's name or token is up to {_LONGEST_NAME} characters.")
     # A token outranks any name, so that nothing sent beside it can lead out of its run.
     return next(filter(is_run_token, carried), carried[0] if carried else None)
 
@@ -80,12 +81,12 @@ class RunFinder:
         return run
 
     async def of_token(self, token: str) -> Run | None:
-        return await self._at(address_of(token))
+        return await self._at(address_of(token)) if len(token) <= _LONGEST_NAME else None
 
     async def _of_name(self, request: ToolRequest, name: str | None) -> Run:
         principal, workflow = request.caller.principal, request.caller.workflow
-        if name is not None and (len(name) > _LONGEST_NAME or not name.isprintable()):
-            raise NoRun(f"A run's name is up to {_LONGEST_NAME} printable characters.")
+        if name is not None and not name.isprintable():
+            raise NoRun("A run's name holds only printable characters.")
         address = address_of(principal.name, workflow.name, name)
         if run := await self._at(address):
             return run
@@ -109,8 +110,9 @@ class RunFinder:
         self._cache.pop(address, None)
         if run is not None and started > self._forgot_at:
             self._cache[address] = (run, started)
-            if len(self._cache) > _CACHED:
-                del self._cache[next(iter(self._cache))]
+            # The oldest come first, and this one ends the loop.
+            while started - self._cache[oldest := next(iter(self._cache))][1] >= _CACHE_SECONDS:
+                del self._cache[oldest]
         return run
 
     def forget(self, run: Run) -> None:

@@ -37,6 +37,7 @@ async def test_a_hosts_run_is_reached_by_its_token_alone_and_cannot_be_left(prox
     assert await run_of(proxy.agent(run=hosted.run_id), order) != hosted.run_id
     assert await run_of(hosted, order, **{"stategate/run": "a fresh start"}) == hosted.run_id
     assert await run_of(proxy.agent(run="sgr_forged"), order) is None
+    assert await run_of(proxy.agent(run="x" * 257), order) is None
 
 
 async def test_a_closed_run_takes_no_calls(proxy, shop):
