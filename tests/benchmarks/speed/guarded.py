@@ -64,7 +64,8 @@ def _config(upstream, size):
         },
         "records": {"row": {"tool": "get_row", "arguments": {"id": "=key"}}},
         "workflows": {
-            "main": {"tools": tools | others, "rules": _RULES + their_rules},
+            # A run that went idle in a long soak would be verified, with reads that no caller counts.
+            "main": {"tools": tools | others, "rules": _RULES + their_rules, "idle": "24h"},
             "scanning": {"tools": tools, "rules": [*_RULES, _SCANNING_RULE]},
         },
     }
