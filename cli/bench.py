@@ -3,9 +3,6 @@
 import argparse
 from importlib import import_module
 
-from ..policies.documents import Invalid
-from .shared import CommandError
-
 # Each names a module here, `bench_NAME`, with `add_arguments(parser)` and `run(arguments) -> int`.
 # All are imported to build the parser, so each leaves slow imports to its `run`.
 ACTIONS = {
@@ -29,7 +26,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        return arguments.action(arguments)
-    except Invalid as error:
-        raise CommandError(str(error)) from None
+    return arguments.action(arguments)

@@ -61,8 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError("--workflow needs -c FILE")
     try:
         return _derive(arguments) if arguments.derive else _check(arguments)
-    except Invalid as error:
-        raise CommandError(str(error)) from None
     except MalformedInput as error:
         problems = (_placed(getattr(arguments, str(place[0])), place, message) for place, message in error.problems)
         raise CommandError(str(Invalid(problems))) from None

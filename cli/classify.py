@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..policies.classify import classify
-from ..policies.documents import Invalid, read_json_lines
+from ..policies.documents import read_json_lines
 from ..policies.error_matches import ErrorMatch
 from ..policies.outcomes import Outcome
 from ..policies.results import as_object, as_result
@@ -25,20 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        policy = _load(arguments.config) if arguments.config else None
-        for number, row in read_json_lines(arguments.results):
-            try:
-                outcome = recorded_outcome(row)
-            except ValueError as error:
-                raise CommandError(f"{arguments.results}:{number}:1: {error}") from None
-            found = classify(outcome, _matches(policy, row) if policy else ())
-            if arguments.json:
-                print_json({"class": found.error_class, "evidence": found.evidence})
-            else:
-                print(f"{number:>4}  {found.error_class:<17}  {found.evidence}")
-    except Invalid as error:
-        raise CommandError(str(error)) from None
+    policy = _load(arguments.config) if arguments.config else None
+    for number, row in read_json_lines(arguments.results):
+        try:
+            outcome = recorded_outcome(row)
+        except ValueError as error:
+            raise CommandError(f"{arguments.results}:{number}:1: {error}") from None
+        found = classify(outcome, _matches(policy, row) if policy else ())
+        if arguments.json:
+            print_json({"class": found.error_class, "evidence": found.evidence})
+        else:
+            print(f"{number:>4}  {found.error_class:<17}  {found.evidence}")
     return SUCCESS
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..policies.policy import RunMode
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
 from .mapping import Mapper, new_id, one_of
 from .transaction import Transaction
 
-RunMode = Literal["token", "named", "optional"]
 RunStatus = Literal["open", "done", "escalated", "closed"]
 
 
