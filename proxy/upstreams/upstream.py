@@ -17,8 +17,9 @@ from ..messages import Notify
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
 from .headers import argument_headers, mirrored_arguments
-from .http_link import HttpLink, Pool
+from .http_link import HttpLink
 from .link import Link
+from .pool import Pool
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
 from .redaction import Redactor
 from .refusals import STRANGER_STATUSES

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from stategate.proxy.upstreams import http_link
+from stategate.proxy.upstreams import http_link, pool
 from tests.support.waiting import eventually
 from tests.wire.scripted import LEGACY, MODERN, PREFIX, error_response, hang, text
 
@@ -165,7 +165,7 @@ async def test_a_request_that_arrived_is_never_unreachable_and_never_resent(serv
 
 
 async def test_a_call_that_waited_for_a_connection_is_unreachable_and_others_go_on(scripted, connect, monkeypatch):
-    monkeypatch.setattr(http_link, "MAX_CONNECTIONS", 3)
+    monkeypatch.setattr(pool, "MAX_CONNECTIONS", 3)
     slow, healthy = await scripted().start(), await scripted().start()
     slow.tool("slow", hang)
     upstream = connect(url=slow.url)
@@ -179,7 +179,7 @@ async def test_a_call_that_waited_for_a_connection_is_unreachable_and_others_go_
 
 
 async def test_an_idle_connection_is_not_used_again(server, connect, monkeypatch):
-    monkeypatch.setattr(http_link, "_IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "_IDLE_SECONDS", 0.05)
     upstream = connect(url=server.url)
     await call(upstream)
     await asyncio.sleep(0.1)

@@ -1,0 +1,134 @@
+"""Kept HTTP connections to one address.
+
+aiohttp does the connecting, writing and parsing. Its ClientSession is left out: the cookies, redirects and
+middlewares that it prepares for cost a sixth of a whole call, and we use none of them.
+"""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Self
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import RawResponseMessage, StreamWriter
+from multidict import CIMultiDict
+from yarl import URL
+
+from .protocol import IDENTITY
+
+MAX_CONNECTIONS = 100
+CONNECT_SECONDS = 10.0
+# A request written to a connection that the server is closing is "lost". Servers close idle ones after 2 s or more.
+_IDLE_SECONDS = 1.5
+_STREAM_END_SECONDS = 0.25
+
+
+class Response:
+    """Its head has come. Use it as a context around reading `content`."""
+
+    __slots__ = ("_connection", "content", "headers", "status")
+
+    def __init__(self, connection: Connection, head: RawResponseMessage, content: aiohttp.StreamReader) -> None:
+        self._connection = connection
+        self.status, self.headers, self.content = head.code, head.headers, content
+        content.on_eof(self._release)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.headers.get("Content-Type", "").lower().startswith("text/event-stream")
+
+    @property
+    def peer(self) -> tuple[str, int] | None:
+        transport = self._connection.transport
+        return (address := transport and transport.get_extra_info("peername")) and address[:2]
+
+    def _release(self) -> None:
+        _drop_unsent(self._connection)
+        self._connection.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            _hang_up(self._connection)
+        elif self._connection.protocol is not None:
+            # The end of a stream trails its last event. If it comes soon, the connection can be used again.
+            asyncio.get_running_loop().call_later(_STREAM_END_SECONDS, _hang_up, self._connection)
+
+
+class Connections:
+    def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._connector = aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS)
+        usual = CIMultiDict({"User-Agent": f"stategate/{IDENTITY['version']}"})
+        usual.update(headers)
+        usual.update({"Content-Type": "application/json", "Accept": "application/json, text/event-stream"})
+        # Never sent: it names the address to the connector, and adds Host, Accept-Encoding and a URL's password.
+        self._pattern = aiohttp.ClientRequest("GET", url, headers=usual, loop=self._loop)
+        self._target = url.raw_path_qs
+
+    async def send(
+        self, method: str, headers: Mapping[str, str], body: bytes = b"", *, connect_within: float = CONNECT_SECONDS
+    ) -> Response:
+        """Sends once, and follows no redirect. Raises ClientError, HttpProcessingError or OSError.
+
+        Nothing was written if the error is a ClientConnectorError or a ConnectionTimeoutError.
+        """
+        all_headers = self._pattern.headers.copy()
+        all_headers.update(headers)
+        if body:
+            all_headers["Content-Length"] = str(len(body))
+        try:
+            connection = await self._connector.connect(self._pattern, [], _connecting(connect_within))
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        try:
+            if (protocol := connection.protocol) is None:
+                raise aiohttp.ServerDisconnectedError
+            protocol.set_response_params(read_until_eof=True)
+            writer = StreamWriter(protocol, self._loop)
+            await writer.write_headers(f"{method} {self._target} HTTP/1.1", all_headers)
+            await writer.write(body, drain=False)  # a server may refuse a large body without reading it
+            while True:
+                head, content = await protocol.read()
+                if head.code >= 200 or head.code == 101:
+                    return Response(connection, head, content)
+        except BaseException:
+            _hang_up(connection)
+            raise
+
+    async def close(self) -> None:
+        await self._connector.close()
+
+
+class Pool:
+    """An upstream's connections. They outlive a link, so that replacing one cuts no call short."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        self.url = URL(url)
+        self.calls = Connections(self.url, headers)
+        # Standing streams, cancellations and answers must get through while every call is stuck.
+        self.aside = Connections(self.url, headers)
+
+    async def close(self) -> None:
+        await self.calls.close()
+        await self.aside.close()
+
+
+@lru_cache(64)
+def _connecting(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=seconds, ceil_threshold=math.inf)
+
+
+def _drop_unsent(connection: Connection) -> None:
+    """The rest of a request must not leave after its call has ended."""
+    if (transport := connection.transport) is not None and transport.get_write_buffer_size():
+        transport.abort()
+
+
+def _hang_up(connection: Connection) -> None:
+    _drop_unsent(connection)
+    connection.close()
