@@ -30,6 +30,12 @@ def guards_of(arm: str) -> frozenset[Guard]:
     return frozenset(guard for guard in GUARDS if guard in arm.split("+"))
 
 
+def arm_named(text: str) -> str:
+    """Each arm has one name, so that `verify+rules` resumes `rules+verify`. Raises ValueError."""
+    guards = guards_of(text)
+    return "all" if len(guards) == len(GUARDS) else "+".join(each for each in GUARDS if each in guards) or "none"
+
+
 def with_guards(policy: Policy, name: str, guards: Collection[Guard], offered: Mapping[str, Collection[str]]) -> Policy:
     """The policy for one workflow alone. `offered` is each upstream's tools."""
     workflow = _spelled_out(policy.workflows[name], offered)

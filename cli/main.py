@@ -4,16 +4,19 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import version
+from keyword import iskeyword
 from typing import Any, cast
 
+from ..approvals.plain_text import visible
+from ..bench.outages import CannotRun
 from ..policies.documents import Invalid
 from .shared import BAD_INPUT, CommandError
 
-# Each names a module here with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
-# that is asked for is imported, so that `check` loads no server library.
+# Each names a module here with `add_arguments(parser)` and `run(arguments) -> int`, or a package with COMMANDS of its
+# own. Only the one that is asked for is imported, so that `check` loads no server library.
 COMMANDS = {
     "demo": "play three stories without, then with, the proxy",
     "init": "write a first config from the tools that your servers list",
@@ -39,29 +42,52 @@ def _print_any_text() -> None:
         cast(Any, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    _print_any_text()
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
+class _Parser(argparse.ArgumentParser):
+    """Takes no shortened flag, which the next new flag could make ambiguous."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+
+def _add_commands(parser: _Parser, commands: Mapping[str, str], package: str, words: Sequence[str]) -> _Parser:
+    """Gives the parser of the command that the words start with."""
+    subparsers, chosen = parser.add_subparsers(metavar="COMMAND", required=True), parser
+    for name, summary in commands.items():
+        command = subparsers.add_parser(name, help=summary, description=summary)
+        if name not in words[:1]:
+            continue
+        module = import_module(f"{package}.{name}_" if iskeyword(name) else f"{package}.{name}")
+        if hasattr(module, "COMMANDS"):
+            chosen = _add_commands(command, module.COMMANDS, module.__name__, words[1:])
+        else:
+            module.add_arguments(chosen := command)
+            command.set_defaults(command=module.run)
+    return chosen
+
+
+def _parsed(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(
         prog="stategate", description='An MCP proxy that checks the records before it accepts an agent\'s "done".'
     )
     parser.add_argument("--version", action="version", version=f"stategate {version('stategate')}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
-            module = import_module(f".{name}", __package__)
-            module.add_arguments(command)
-            command.set_defaults(command=module.run)
-            # argparse would run what follows "--" together with the other positional arguments.
-            if command.get_default("after_dashes") is not None and "--" in words:
-                command.set_defaults(after_dashes=words[words.index("--") + 1 :])
-                words = words[: words.index("--")]
-    arguments = parser.parse_args(words)
+    command = _add_commands(parser, COMMANDS, str(__package__), words)
+    # argparse would run what follows "--" together with the other positional arguments.
+    if command.get_default("after_dashes") is not None and "--" in words:
+        command.set_defaults(after_dashes=words[words.index("--") + 1 :])
+        words = words[: words.index("--")]
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown:  # with the command's own usage, which lists its flags
+        command.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _print_any_text()
+    arguments = _parsed(list(sys.argv[1:] if argv is None else argv))
     try:
         return arguments.command(arguments)
-    except (CommandError, Invalid) as error:
-        print(error, file=sys.stderr)
+    except (CommandError, Invalid, CannotRun) as error:
+        print(visible(str(error), keep="\n"), file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 130

@@ -1,10 +1,12 @@
-"""What the commands have in common: exit codes, two flags, and JSON output."""
+"""What the commands have in common: exit codes, two flags, and how they print."""
 
 import argparse
 import json
 import re
+import sys
 from pathlib import Path
 
+from ..approvals.plain_text import visible
 from ..postconditions.jsontext import Json, dumps
 
 SUCCESS, FAILED_CHECK, BAD_INPUT, NOT_VERIFIED = 0, 1, 2, 3
@@ -12,6 +14,10 @@ SUCCESS, FAILED_CHECK, BAD_INPUT, NOT_VERIFIED = 0, 1, 2, 3
 
 class CommandError(Exception):
     """Bad input. Its text is all that the user sees."""
+
+
+def exit_code_of(verdict: str) -> int:
+    return {"passed": SUCCESS, "failed": FAILED_CHECK}.get(verdict, NOT_VERIFIED)
 
 
 def add_config_flag(parser: argparse.ArgumentParser, *, repeated: bool = False) -> None:
@@ -22,6 +28,10 @@ def add_config_flag(parser: argparse.ArgumentParser, *, repeated: bool = False) 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, a line an item")
+
+
+def warn(text: str) -> None:
+    print(visible(text), file=sys.stderr)
 
 
 def print_json(item: Json) -> None:

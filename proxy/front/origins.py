@@ -22,7 +22,7 @@ def _split(address: str) -> tuple[str, str, int | None] | None:
 
 
 @lru_cache(maxsize=256)
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"
@@ -50,11 +50,11 @@ class Origins:
         if (parts := _split(header)) is None:
             return False
         _, host, port = parts
-        return _is_loopback(host) or (host, port) in self._hosts or (host, None) in self._hosts
+        return is_loopback(host) or (host, port) in self._hosts or (host, None) in self._hosts
 
     def accepts_origin(self, header: str) -> bool:
         parts = _split(header)
-        is_local = self._loopback and parts is not None and parts[0] in _DEFAULT_PORTS and _is_loopback(parts[1])
+        is_local = self._loopback and parts is not None and parts[0] in _DEFAULT_PORTS and is_loopback(parts[1])
         return is_local or parts in self._own_origins or self.shares_with(header)
 
     def shares_with(self, origin: str) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from stategate.cli.bench_setup import OWN_TASKS
+from stategate.cli.bench.conditions import OWN_TASKS
 from stategate.cli.main import main
 from tests.support.proxy import STATEGATE, request
 from tests.support.waiting import eventually

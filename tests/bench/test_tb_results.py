@@ -69,5 +69,7 @@ def test_a_file_is_recognised_priced_and_named(bench):
     lines = [result(passed, ("update", {"id": 1}), usage=usage) for passed in (True, False)]
     [plain] = bench("report", lines, "--json").lines
     assert (plain["model"], plain["pass_at_1"], plain["looked_clean"], plain["cost"]) == ("lines", 0.5, None, None)
-    [full] = bench("report", lines, "--json", "--model", "big", "--prices", "prices.json", "--writes", "a,update").lines
+    [full] = bench(
+        "report", lines, "--json", "--tb-model", "big", "--prices", "prices.json", "--tb-writes", "a,update"
+    ).lines
     assert (full["model"], full["looked_clean"], full["cost_per_success"]) == ("big", 1, 0.0056)

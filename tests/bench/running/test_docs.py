@@ -7,7 +7,7 @@ from stategate.bench.agents.script import MISTAKES
 from stategate.bench.arms import ARMS
 from stategate.bench.task_format import TaskSpec
 from stategate.bench.worlds.faults import FAULTS
-from stategate.cli.bench_run import add_arguments
+from stategate.cli.bench.run import add_arguments
 from stategate.examples.helpdesk.stage import CONFIG
 from tests.policies.configs import DOCS
 

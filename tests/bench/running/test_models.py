@@ -27,7 +27,7 @@ def model(run, endpoint, tmp_path):
 
 def test_a_model_asks_calls_and_is_priced(model, endpoint, tmp_path):
     (tmp_path / "prices.json").write_text('{"m": {"input": 1000, "cached": 100, "output": 10000}}')
-    ran = model(in_turn(says("Which account?"), *PAYS), "--prices=prices.json", '--options={"temperature": 0}')
+    ran = model(in_turn(says("Which account?"), *PAYS), "--prices=prices.json", '--model-options={"temperature": 0}')
     [attempt] = ran.attempts
     assert (ran.code, attempt.verdict, attempt.claimed_done, attempt.model) == (0, "passed", True, "m")
     assert attempt.usage == Usage(agent=Tokens(input=300, cached=120, output=30, model="m"))

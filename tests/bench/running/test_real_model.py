@@ -21,7 +21,7 @@ def test_a_real_model_calls_tools_and_plays_user_and_judge(run, tmp_path):
     # The smallest models call a tool only when they must, and talk only when they may not.
     for choice in ("required", "none"):
         options = json.dumps({"tool_choice": choice, "temperature": 0, "max_tokens": 60})
-        ran = run(*flags, "--arms=surface", "--max-steps=2", f"--name={choice}", f"--options={options}")
+        ran = run(*flags, "--arms=surface", "--max-steps=2", f"--name={choice}", f"--model-options={options}")
         assert ran.code == 0, ran.err
     calling, talking = (each for each in ran.attempts if each.verdict != "system_error")
     print(calling, talking, sep="\n")

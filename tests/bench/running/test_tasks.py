@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from stategate.bench.tasks import load_tasks
-from stategate.cli.bench_setup import OWN_TASKS
+from stategate.cli.bench.conditions import OWN_TASKS
 from stategate.policies.documents import Invalid, load_yaml
 
 from .task_schema import SCHEMA_FILE, task_schema

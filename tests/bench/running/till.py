@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from stategate.bench.tasks import load_tasks
-from stategate.cli.bench_setup import OWN_TASKS
+from stategate.cli.bench.conditions import OWN_TASKS
 
 COMMAND = [sys.executable, "-I", "-S", str(Path(__file__).with_name("till_server.py"))]
 TASK = {

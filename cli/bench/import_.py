@@ -6,14 +6,11 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..approvals.plain_text import visible
-from ..bench.outages import CannotRun
-from .shared import SUCCESS, CommandError, add_json_flag, print_json
-
-if TYPE_CHECKING:
-    from ..bench.thinkingbox.checkout import Original
+from ...bench.thinkingbox.checkout import Original, read_checkout
+from ...bench.thinkingbox.importing import import_tasks
+from ..proxy_setup import run_proxy
+from ..shared import SUCCESS, CommandError, add_json_flag, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..bench.thinkingbox.checkout import read_checkout
-    from ..bench.thinkingbox.importing import import_tasks
-    from .proxy_setup import run_proxy
-
-    def tell(workflow: str, tasks: Sequence["Original"]) -> None:
+    def tell(workflow: str, tasks: Sequence[Original]) -> None:
         judged = sum(bool(task.rubrics) for task in tasks)
         if arguments.json:
             print_json({"workflow": workflow, "tasks": len(tasks), "with_questions": judged})
@@ -45,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         python = _python(arguments.python or os.environ.get("THINKINGBOX_PYTHON"))
         tasks = read_checkout(arguments.checkout, arguments.only or ())
         run_proxy(import_tasks(tasks, python, out.resolve(), tell), "error")
-    except (CannotRun, OSError) as error:
-        raise CommandError(visible(str(error), keep="\n")) from None
+    except OSError as error:
+        raise CommandError(str(error)) from None
     if not arguments.json:
         print(f"\n{out} has {len(tasks)} tasks. They are for evaluation only: do not train or tune prompts on them.")
         print(f"To replay their right calls: stategate bench run {shlex.quote(str(out))} --arms none --repeat 1")

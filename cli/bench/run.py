@@ -1,42 +1,78 @@
-"""`stategate bench run`: the run itself, its progress bar and its last words."""
+"""`stategate bench run`"""
 
 import argparse
+import re
 import shlex
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from ..approvals.plain_text import visible
-from ..bench.attempting import Job
-from ..bench.attempts import Attempt
-from ..bench.attempts_file import AttemptsFile, open_attempts
-from ..bench.outages import CannotRun
-from ..bench.runner import Runner, plan
-from .bench_files import warn
-from .bench_setup import arms_of, clients_in, setup_of, tasks_of
-from .printing import print_table
-from .proxy_setup import run_proxy
-from .shared import NOT_VERIFIED, SUCCESS, CommandError, print_json
+from ...approvals.plain_text import visible
+from ...bench.arms import ARMS
+from ...bench.attempting import Job
+from ...bench.attempts import Attempt
+from ...bench.attempts_file import AttemptsFile, open_attempts
+from ...bench.prices import Prices, load_prices
+from ...bench.runner import Runner, plan
+from ...postconditions.values import suggestion
+from ..flags import above_zero, whole_number
+from ..printing import print_table
+from ..proxy_setup import run_proxy
+from ..shared import NOT_VERIFIED, SUCCESS, CommandError, add_json_flag, print_json, warn
+from .agent import add_agent_flags, agent_of
+from .conditions import add_condition_flags, arms_of, conditions_of, tasks_of
 
 _COLUMNS = ("passed", "failed", "not_verified", "system_error")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_condition_flags(parser)
+    add = parser.add_argument
+    add("-o", "--out", type=Path, default=Path("attempts.jsonl"), metavar="FILE", help="default: attempts.jsonl")
+    add("--arms", default="none,all", help=f"of {', '.join(ARMS)} (default: none,all)")
+    add("--repeat", type=whole_number(1), default=3, metavar="N", help="attempts at a task in each arm (default: 3)")
+    add_json_flag(parser)
+    add_agent_flags(parser)
+
+    add = parser.add_argument_group("limits").add_argument
+    add("--concurrency", type=whole_number(1), default=4, metavar="N", help="default: 4")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do only the Ith of N parts, from 1/N")
+    add("--prices", type=Path, metavar="FILE", help="{model: {input, cached, output}}, a million tokens")
+    add("--max-cost", type=above_zero(Decimal), metavar="AMOUNT", help="start no attempt once so much is spent")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.strip())
+    if found is None or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError("expected I/N, with I from 1 to N")
+    return int(found[1]), int(found[2])
 
 
 def run(arguments: argparse.Namespace) -> int:
     try:
         return run_proxy(_run(arguments), "error")
-    except CannotRun as error:
-        raise CommandError(visible(str(error), keep="\n")) from None
     except KeyboardInterrupt:
         warn(f"Stopped. What was finished is in {arguments.out}; the same command goes on from there.")
         raise
 
 
+def _prices(arguments: argparse.Namespace) -> Prices:
+    prices: Prices = load_prices(arguments.prices) if arguments.prices else {}
+    for model in (arguments.model, arguments.user_model, arguments.judge_model) if arguments.max_cost else ():
+        if model is not None and model not in prices:
+            raise CommandError(f"--max-cost needs --prices, with a price for {model}{suggestion(model, prices)}")
+    return prices
+
+
 async def _run(arguments: argparse.Namespace) -> int:
-    arms, tasks = arms_of(arguments.arms), tasks_of(arguments)
+    arms, tasks, prices = arms_of(arguments.arms), tasks_of(arguments), _prices(arguments)
     async with AsyncExitStack() as stack:
-        setup = setup_of(arguments, tasks, clients_in(stack, arguments))
+        setup = replace(conditions_of(arguments, stack)(agent_of(arguments, tasks, stack)), prices=prices)
         if setup.judge is None and (asking := sum(bool(task.spec.questions) for task in tasks)):
             warn(f"With no --judge-model, tasks that have questions ({asking}) are at best not_verified.")
         jobs = plan(tasks, arms, arguments.repeat, arguments.shard)
@@ -50,7 +86,7 @@ async def _run(arguments: argparse.Namespace) -> int:
         print(f"\nAgent: {visible(setup.agent.description)}.\nConditions: {visible(setup.conditions)}.")
         print(f"For more: stategate bench report {shlex.quote(str(arguments.out))}")
     if left := len(file.left_of(jobs)):
-        why = visible(runner.stopped_because or "they met system errors")
+        why = runner.stopped_because or "they met system errors"
         warn(f"{left} of {len(jobs)} attempts have no grade, since {why}")
         warn("The same command tries them again.")
     return NOT_VERIFIED if left else SUCCESS

@@ -5,12 +5,11 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..approvals.plain_text import visible
-from ..bench.attempts import read_lines
-from ..bench.training.parity import NAMES, compare, describe, find_parser, parse_output
-from ..postconditions.jsontext import JsonObject
-from .bench_files import warn
-from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, CommandError, add_json_flag, print_json
+from ...approvals.plain_text import visible
+from ...bench.attempts import read_lines
+from ...bench.training.parity import NAMES, compare, describe, find_parser, parse_output
+from ...postconditions.jsontext import JsonObject
+from ..shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, CommandError, add_json_flag, print_json, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,35 +2,20 @@
 
 import argparse
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from ..approvals.plain_text import visible
-from ..bench.attempts import Attempt, read_attempts
-from ..postconditions.jsontext import Json
-from .shared import CommandError
+from ...bench.attempts import Attempt, read_attempts
+from ...postconditions.jsontext import Json
+from ..shared import CommandError, warn
 
 _ENDINGS = re.compile(r"(?<=.)(\.(jsonl?|ndjson))?(\.(gz|xz|bz2))?$")
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="ATTEMPTS.jsonl", help="or the output of `tb infer`")
-    parser.add_argument("--model", metavar="NAME", help="the model of `tb infer` lines; default: their file's name")
-
-
-def whole_number(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"expected a whole number, {least} or more")
-        return int(text)
-
-    return parse
-
-
-def warn(text: str) -> None:
-    print(visible(text), file=sys.stderr)
+    parser.add_argument("--tb-model", metavar="NAME", help="for `tb infer`: the model (default: the file's name)")
 
 
 class AttemptFiles:
@@ -39,7 +24,7 @@ class AttemptFiles:
     def __init__(self, arguments: argparse.Namespace, parse: Callable[[Json, str], Attempt]) -> None:
         self.paths: Sequence[Path] = arguments.files
         self.warnings: list[str] = []
-        self._model: str | None = arguments.model
+        self._model: str | None = arguments.tb_model
         self._parse = parse
         if len({path.resolve() for path in self.paths}) < len(self.paths):
             raise CommandError("a file is named twice, so its attempts would count twice")

@@ -4,10 +4,11 @@ import argparse
 from itertools import islice
 from tempfile import TemporaryFile
 
-from ..bench.training.groups import Groups
-from ..bench.training.reserved import trainable_attempt
-from .bench_files import AttemptFiles, add_file_arguments, warn, whole_number
-from .shared import FAILED_CHECK, SUCCESS, add_json_flag, print_json
+from ...bench.training.groups import Groups
+from ...bench.training.reserved import trainable_attempt
+from ..flags import whole_number
+from ..shared import FAILED_CHECK, SUCCESS, add_json_flag, print_json, warn
+from .files import AttemptFiles, add_file_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,60 @@
+"""`stategate bench serve`"""
+
+import argparse
+import os
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+
+from ...bench.tasks import Task
+from ...bench.training.reserved import refuse_reserved
+from ...proxy.server import told_to_stop
+from ..flags import whole_number
+from ..proxy_setup import run_proxy
+from ..shared import SUCCESS, CommandError, warn
+from .conditions import add_condition_flags, arms_of, conditions_of, tasks_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_condition_flags(parser)
+    add = parser.add_argument_group("the environment").add_argument
+    add("--arm", default="none", help="the guards that are on, as for `bench run` (default: none)")
+    add("--max-steps", type=whole_number(1), default=50, metavar="N", help="then an episode is graded (default: 50)")
+    add("--concurrency", type=whole_number(1), default=16, metavar="N", help="clients at once (default: 16)")
+    add("--host", default="127.0.0.1", help="any but loopback needs $STATEGATE_OPENENV_TOKEN (default: 127.0.0.1)")
+    add("--port", type=int, default=8000, help="0 picks a free one (default: 8000)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if find_spec("websockets") is None:
+        raise CommandError("`bench serve` needs the extra: pip install '.[openenv]' in a checkout")
+    run_proxy(_serve(arguments), "error")
+    return SUCCESS
+
+
+async def _serve(arguments: argparse.Namespace) -> None:
+    # Only now, since they need the extra.
+    from ...bench.openenv.server import TOKEN_VARIABLE, serving
+    from ...bench.openenv.session import Suite
+
+    arm, *others = arms_of(arguments.arm)
+    if others:
+        raise CommandError('--arm takes one arm; to have several guards on, join them with "+"')
+    for task in (tasks := tasks_of(arguments)):
+        _check_trainable(task, has_judge=arguments.judge_model is not None)
+    async with AsyncExitStack() as stack:
+        suite = Suite(tasks, arm, conditions_of(arguments, stack), arguments.max_steps, warn)
+        token = os.environ.get(TOKEN_VARIABLE)
+        url = await stack.enter_async_context(
+            serving(suite, arguments.host, arguments.port, token, arguments.concurrency)
+        )
+        print(f"stategate is listening on {url}: an OpenEnv environment of {len(tasks)} tasks, arm {arm}", flush=True)
+        await told_to_stop()
+
+
+def _check_trainable(task: Task, *, has_judge: bool) -> None:
+    try:
+        refuse_reserved({"task": task.name, "evaluation_only": task.spec.evaluation_only})
+    except ValueError as error:
+        raise CommandError(f"{task.path}: {error}") from None
+    if task.spec.questions and not has_judge:
+        raise CommandError(f"{task.path} has questions, so with no --judge-model its reward would always be 0")
