@@ -25,6 +25,7 @@ _ROW = ("key", "before", "after", "added")
 
 RECORD_ARGUMENTS = Place("a record's arguments", ("key",), reads_records=False)
 RECORD_VALUE = Place("a record's value", ("key", "result"), reads_records=False)
+HEADER = Place("a header", ("context", "principal", "secrets"), reads_records=False)
 BEFORE_CALL = Place("what is worked out before the call is sent", _CALL)
 RULE = Place("a rule, which runs before the call is sent", _CALL)
 AFTER_CALL = Place("a key", (*_CALL, "result"))
@@ -84,7 +85,7 @@ def _refuse_variables(node: Node) -> None:
 
 
 def _out_of_scope(compiled: Expression | Value | Template, place: Place) -> str | None:
-    if strangers := sorted(compiled.names & {*EXPECT.variables} - {*place.variables}):
+    if strangers := sorted(compiled.names & {*EXPECT.variables, *HEADER.variables} - {*place.variables}):
         name = strangers[0]
         through = "" if re.search(rf"(?<![\w.]){name}\b", str(compiled.source)) else ", used through a let,"
         return f'"{name}"{through} is not in scope in {place.name}; there you have {", ".join(place.variables)}'

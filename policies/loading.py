@@ -8,13 +8,16 @@ from secrets import token_urlsafe
 
 from pydantic import SecretStr
 
+from ..postconditions.language import Value
 from ..postconditions.values import as_number
+from .auth_settings import AuthSettings, OidcSettings, TokenSettings
 from .database_urls import database_url
 from .environment import Environment
 from .nodes import Node, Sources, refuse_repeats
 from .policy import Policy
 from .record_loading import load_records
-from .settings import AuthSettings, TokenSettings, UpstreamSettings, WebhookSettings
+from .run_headers import load_headers
+from .settings import UpstreamSettings, WebhookSettings
 from .specs import VERSION, ConfigSpec
 from .workflow_loading import load_workflows
 
@@ -25,16 +28,23 @@ def load_policy(path: str | Path, *, environ: Mapping[str, str] = os.environ, se
     """Raises Invalid. With `secrets=False`, for commands that connect to nothing, a `${VAR}` may be unset."""
     sources = Sources()
     environment = Environment(environ, required=secrets)
-    root = environment.expand(sources.open(Path(path)), _SETTINGS)
+    written = sources.open(Path(path))
+    root = environment.expand(written, _SETTINGS)
     _stop_if_newer(root["version"])
     apart = ("upstreams", "auth", "webhooks", "records", "workflows")
     spec = root.parse(ConfigSpec, apart=apart) or ConfigSpec()
     upstream_nodes = root["upstreams"].members()
-    records, language = load_records(root["records"], upstream_nodes.keys(), environment)
+    has_keys = bool(root["encryption_keys"].value)
+    records, language = load_records(root["records"], upstream_nodes.keys(), environment, has_keys=has_keys)
+    upstreams, run_headers = _upstreams(upstream_nodes, written["upstreams"], has_keys=has_keys)
+    if "oidc" in root["auth"] and "public_url" not in root:
+        root["auth"]["oidc"].report('needs "public_url" at the top of the config: tokens name it as their audience')
     policy = Policy(
         path=Path(path).absolute(),
         database=database_url(root["database"], spec.database, backends=("sqlite", "postgresql")),
-        upstreams=_upstreams(upstream_nodes),
+        upstreams=upstreams,
+        run_headers=run_headers,
+        encryption_keys=spec.encryption_keys,
         auth=_auth(root["auth"], root["workflows"].members().keys()) if "auth" in root else None,
         webhooks=_webhooks(root["webhooks"]),
         slack=spec.slack,
@@ -61,18 +71,38 @@ def _stop_if_newer(version: Node) -> None:
         version.sources.raise_problems()
 
 
-def _upstreams(nodes: Mapping[str, Node]) -> dict[str, UpstreamSettings]:
-    return {
-        name: settings.model_copy(update={"cwd": node.folder / os.path.expanduser(settings.cwd)})  # noqa: PTH111
-        for name, node in nodes.items()
-        if (settings := node.parse(UpstreamSettings))
-    }
+def _upstreams(
+    nodes: Mapping[str, Node], written: Node, *, has_keys: bool
+) -> tuple[dict[str, UpstreamSettings], dict[str, dict[str, Value]]]:
+    """Their settings, and the headers that depend on the run."""
+    upstreams: dict[str, UpstreamSettings] = {}
+    run_headers: dict[str, dict[str, Value]] = {}
+    for name, node in nodes.items():
+        if settings := node.parse(UpstreamSettings):
+            fixed, of_run = load_headers(written[name]["headers"], settings.headers, has_keys=has_keys)
+            cwd = node.folder / os.path.expanduser(settings.cwd)  # noqa: PTH111
+            upstreams[name] = settings.model_copy(update={"cwd": cwd, "headers": fixed})
+            _check_credentials(node, upstreams[name], of_run.keys())
+            if of_run:
+                run_headers[name] = of_run
+    return upstreams, run_headers
+
+
+def _check_credentials(node: Node, settings: UpstreamSettings, of_run: Collection[str]) -> None:
+    if settings.oauth and "authorization" in map(str.lower, [*settings.headers, *settings.discovery_headers]):
+        node["oauth"].report("makes the Authorization header, so remove the fixed one", at_key=True)
+    if of_run and settings.setup:
+        node["setup"].report("cannot go with headers that depend on the run, whose calls share no session", at_key=True)
+    for name in settings.discovery_headers:
+        if name.lower() not in map(str.lower, of_run) and not node["headers"].is_faulty:
+            message = 'stands in for nothing: "headers" has no expression of this name'
+            node["discovery_headers"][name].report(message, at_key=True)
 
 
 def _auth(node: Node, workflows: Collection[str]) -> AuthSettings:
     if node.value is not None:
-        node.parse(AuthSettings, apart=["tokens"])
-    if not node["tokens"].value:
+        node.parse(AuthSettings, apart=["tokens", "oidc"])
+    if not node["tokens"].value and "oidc" not in node:
         node.report('has no "tokens", so nobody could call; add one, or remove "auth" to serve this machine only')
     tokens: list[TokenSettings] = []
     items = node["tokens"].items()
@@ -84,7 +114,9 @@ def _auth(node: Node, workflows: Collection[str]) -> AuthSettings:
             # "${BOT_TOKEN}" itself must never be a token that works.
             unset = token.token.get_secret_value() in node.sources.unexpanded
             tokens.append(token.model_copy(update={"token": SecretStr(token_urlsafe())}) if unset else token)
-    return AuthSettings(tokens=tuple(tokens))
+    for name, place in node["oidc"]["workflows"].members().items():
+        place.check_name("workflow", name, workflows, at_key=True)
+    return AuthSettings(tokens=tuple(tokens), oidc=node["oidc"].parse(OidcSettings) if "oidc" in node else None)
 
 
 def _webhooks(node: Node) -> tuple[WebhookSettings, ...]:

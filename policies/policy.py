@@ -11,9 +11,10 @@ from pydantic import SecretStr
 from ..postconditions.assertions import Assertion
 from ..postconditions.language import Expression, Language, Template, Value
 from ..postconditions.records import RecordShape
+from .auth_settings import AuthSettings
 from .error_matches import ErrorMatch
 from .screening import Screen
-from .settings import AuthSettings, Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings
+from .settings import Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings
 
 Effect = Literal["read", "write", "irreversible", "relay"]
 Then = Literal["warn", "hold", "deny"]
@@ -22,6 +23,7 @@ RunMode = Literal["token", "named", "optional"]
 OWN_TOOLS = ("check_approval", "claim_done")
 IRREVERSIBLE_RULE = "irreversible"
 DEFAULT_EXPIRY = 24 * 3600.0
+DEFAULT_TOKEN_EXPIRY = 24 * 3600.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class HttpSource:
     headers: Mapping[str, SecretStr]
     value: Value | None
     timeout: float = 5
+    run_headers: Mapping[str, Value] = field(default_factory=dict[str, Value])
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,7 @@ class Tool:
 @dataclass(frozen=True)
 class Rule:
     name: str
+    # With its `unless`.
     when: Expression
     then: Then
     message: Template | None = None
@@ -132,6 +136,7 @@ class Workflow:
     max_failed_claims: int = 3
     idle: float = 600
     hold_wait: float = 0
+    token_expires: float = DEFAULT_TOKEN_EXPIRY
     # No config can change these: the benchmark does, to measure what each guard is worth.
     own_tools: tuple[str, ...] = OWN_TOOLS
     checks_arguments: bool = True
@@ -194,6 +199,9 @@ class Policy:
     workflows: Mapping[str, Workflow]
     # The config's own file, and those that it includes.
     files: tuple[Path, ...] = ()
+    # By upstream, for those that have any.
+    run_headers: Mapping[str, Mapping[str, Value]] = field(default_factory=dict[str, Mapping[str, Value]])
+    encryption_keys: tuple[SecretStr, ...] = ()
 
     def upstreams_of(self, workflows: Iterable[str] | None) -> set[str]:
         """None is every workflow."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from ..postconditions.language import Language
 from ..postconditions.records import RecordShape
@@ -10,6 +11,7 @@ from .database_urls import database_url
 from .environment import Environment
 from .nodes import Node
 from .policy import HttpSource, Record, SqlSource, ToolSource
+from .run_headers import load_headers
 from .specs import RecordSpec
 
 _KEYS_OF_SOURCE = {
@@ -21,7 +23,7 @@ _SETTINGS = ("database", "http", "headers", "timeout", "settle")
 
 
 def load_records(
-    node: Node, upstreams: Collection[str], environment: Environment
+    node: Node, upstreams: Collection[str], environment: Environment, *, has_keys: bool
 ) -> tuple[Mapping[str, Record], Language]:
     nodes = {name: environment.expand(member, _SETTINGS) for name, member in node.members().items()}
     # A record with mistakes is still known, or each use of it would be reported too.
@@ -30,6 +32,10 @@ def load_records(
     language = Language(shapes)
     compiler = Compiler(language)
     sources = {name: _source(nodes[name], spec, upstreams, compiler) for name, spec in specs.items()}
+    for name, source in sources.items():
+        if isinstance(source, HttpSource):
+            fixed, of_run = load_headers(node[name]["headers"], source.headers, has_keys=has_keys)
+            sources[name] = replace(source, headers=fixed, run_headers=of_run)
     return {name: Record(name, shape, sources[name], specs[name].settle) for name, shape in shapes.items()}, language
 
 

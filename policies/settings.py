@@ -4,6 +4,8 @@ import base64
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -78,6 +80,19 @@ def _check_url(url: str) -> None:
         raise ValueError("must be a URL that starts with http:// or https://")
 
 
+def is_private(url: str) -> bool:
+    """Whether nobody on the network can read or change what is said there."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.scheme == "https" or parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback
+    return False
+
+
+def _check_private(url: str) -> None:
+    if not is_private(url):
+        raise ValueError("must start with https://, unless it is on this machine")
+
+
 def _check_one_line(text: str) -> None:
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise ValueError("holds a line break or a control character")
@@ -103,6 +118,24 @@ def _check_webhook_secret(secret: str) -> None:
         raise ValueError('must be "whsec_" and then base64; make one with: echo whsec_$(openssl rand -base64 32)')
 
 
+def encryption_key(text: str) -> bytes:
+    """Empty unless it is 32 bytes in base64."""
+    with suppress(ValueError):
+        if len(key := base64.b64decode(text, altchars="-_", validate=True)) == 32:
+            return key
+    return b""
+
+
+def _check_encryption_key(text: str) -> None:
+    if not encryption_key(text):
+        raise ValueError("must be 32 bytes in base64; make one with: openssl rand -base64 32")
+
+
+def _check_scope(scope: str) -> None:
+    if not re.fullmatch(r"[!#-\[\]-~]+", scope):
+        raise ValueError("must be one scope, with no space or quote; write several as a list")
+
+
 def one_or_many(item: Any) -> BeforeValidator:
     """Lets a list of one be written without its brackets."""
     return BeforeValidator(_listed, json_schema_input_type=item | list[item])
@@ -116,11 +149,14 @@ Count = Annotated[int, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], one_or_many(str)]
 Url = Annotated[str, _checked(_check_url)]
+PrivateUrl = Annotated[Url, _checked(_check_private)]
+Scopes = Annotated[tuple[Annotated[str, _checked(_check_scope)], ...], one_or_many(str)]
 Headers = dict[
     Annotated[str, Field(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$")], Annotated[SecretStr, _checked(_check_one_line)]
 ]
 Token = Annotated[SecretStr, _checked(_check_token)]
 WebhookSecrets = Annotated[tuple[Annotated[SecretStr, _checked(_check_webhook_secret)], ...], one_or_many(str)]
+EncryptionKeys = Annotated[tuple[Annotated[SecretStr, _checked(_check_encryption_key)], ...], one_or_many(str)]
 Role = Literal["agent", "host", "approver", "operator"]
 Event = Literal["approval.requested", "approval.resolved", "run.verified", "call.unknown"]
 
@@ -147,6 +183,17 @@ class SetupCall(Settings):
     arguments: JsonObject = Field(default_factory=dict[str, Any], repr=False)
 
 
+class OAuthSettings(Settings):
+    token_url: Url = Field(repr=False)
+    client_id: Name
+    client_secret: Token
+    auth_method: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
+    scopes: Scopes = ()
+    # Left out, it is the upstream's address; null sends none.
+    resource: Name | None = None
+    audience: Name | None = None
+
+
 class UpstreamSettings(Settings):
     # A URL or a command line may carry a secret.
     url: Url | None = Field(default=None, repr=False)
@@ -154,7 +201,10 @@ class UpstreamSettings(Settings):
         Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_words, json_schema_input_type=list[Any] | str)]
         | None
     ) = Field(default=None, repr=False)
+    # Once loaded, only the fixed ones: those that are expressions are in the policy's `run_headers`.
     headers: Headers = {}
+    discovery_headers: Headers = {}
+    oauth: OAuthSettings | None = None
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], SecretStr] = {}
     cwd: Path = Path()
     setup: tuple[SetupCall, ...] = ()
@@ -169,25 +219,11 @@ class UpstreamSettings(Settings):
             raise ValueError('needs either "url" or "command", and not both')
         if self.command and self.headers:
             raise ValueError('has "headers", which go only with "url"; give a command its secrets in "env"')
+        if self.command and (self.oauth or self.discovery_headers):
+            raise ValueError('has "oauth" or "discovery_headers", which go only with "url"')
         if self.url and self.env:
             raise ValueError('has "env", which goes only with "command"; give a URL its secrets in "headers"')
         return self
-
-
-class TokenSettings(Settings):
-    name: Name
-    role: Annotated[tuple[Role, ...], Field(min_length=1), one_or_many(Role)]
-    token: Token
-    groups: Names = ()
-    workflows: Names | None = None
-
-    @property
-    def roles(self) -> frozenset[str]:
-        return frozenset(self.role)
-
-
-class AuthSettings(Settings):
-    tokens: tuple[TokenSettings, ...] = ()
 
 
 class WebhookSettings(Settings):
@@ -244,3 +280,4 @@ class Limits(Settings):
     lock_wait: Duration = 10
     pending_approvals: Count = 100
     lease: Duration = 15
+    stream_time: Duration | None = None

@@ -5,17 +5,18 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from ..postconditions.assertions import AssertionSpec
 from ..postconditions.field_types import FieldType
 from ..postconditions.jsontext import Json, JsonObject
+from .auth_settings import AuthSettings
 from .error_matches import ErrorMatch
-from .policy import DEFAULT_EXPIRY, RunMode, Then
+from .policy import DEFAULT_EXPIRY, DEFAULT_TOKEN_EXPIRY, RunMode, Then
 from .settings import (
-    AuthSettings,
     Count,
     Duration,
+    EncryptionKeys,
     Headers,
     Limits,
     Name,
@@ -96,6 +97,7 @@ class RuleSpec(Settings):
     name: Name
     tools: Annotated[Names, Field(min_length=1)] | None = None
     when: Name = "true"
+    unless: Name | None = None
     then: Then
     message: str | None = None
     mode: Mode = "enforce"
@@ -106,19 +108,23 @@ class RuleSpec(Settings):
 
 
 class WorkflowSpec(Settings):
-    tools: Literal["all"] | dict[str, WrittenEffect | ToolSpec]
+    model_config = ConfigDict(json_schema_extra={"anyOf": [{"required": ["tools"]}, {"required": ["include"]}]})
+
+    include: Names = ()
+    tools: Literal["all"] | dict[str, WrittenEffect | ToolSpec] | None = None
     upstreams: Names | None = None
     resources: Names = ()
     prompts: Names = ()
     instructions: str | None = None
     run: RunMode | None = None
     mode: Mode = "enforce"
-    let: dict[str, Name] = {}
+    let: dict[str, Name | float | bool | list[Json] | JsonObject] = {}
     rules: tuple[RuleSpec, ...] = ()
     postconditions: tuple[AssertionSpec | Include, ...] = ()
     max_failed_claims: Count = 3
     idle: Duration = 600
     hold_wait: Pause = 0
+    token_expires: Duration = DEFAULT_TOKEN_EXPIRY
 
 
 class ConfigSpec(Settings):
@@ -126,6 +132,7 @@ class ConfigSpec(Settings):
     database: Name = "sqlite:///stategate.db"
     upstreams: dict[str, UpstreamSettings] = {}
     auth: AuthSettings | None = None
+    encryption_keys: EncryptionKeys = ()
     webhooks: tuple[WebhookSettings, ...] = ()
     slack: SlackSettings | None = None
     limits: Limits = Field(default_factory=Limits)
@@ -134,4 +141,4 @@ class ConfigSpec(Settings):
     allowed_origins: Names = ()
     allowed_hosts: Names = ()
     records: dict[str, RecordSpec] = {}
-    workflows: dict[str, WorkflowSpec | Include] = {}
+    workflows: dict[str, WorkflowSpec] = {}

@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from ..postconditions.cel_runtime import VARIABLES
 from ..postconditions.language import Language
+from ..postconditions.lets import data_source
 from .assertion_loading import load_postconditions
 from .compiling import Compiler
 from .nodes import Node
 from .policy import Record, Rule, Workflow
 from .rule_loading import load_rules
-from .specs import Include, WorkflowSpec
+from .specs import WorkflowSpec
 from .tool_loading import ToolLoader
+from .workflow_files import whole_workflow
 
 
 def load_workflows(
@@ -21,7 +24,7 @@ def load_workflows(
     for name, member in node.members().items():
         if not re.fullmatch(r"\w[\w.-]*", name):
             member.report(f'"{name}" cannot be part of a URL; use letters, digits, "_", "." and "-"', at_key=True)
-        body = (member["include"].included() if member.parse(Include) else None) if "include" in member else member
+        body = whole_workflow(member)
         if body and (workflow := _workflow(name, body, records, upstreams, has_auth)):
             workflows[name] = workflow
     return workflows
@@ -30,7 +33,7 @@ def load_workflows(
 def _workflow(
     name: str, node: Node, records: Mapping[str, Record], upstreams: tuple[str, ...], has_auth: bool
 ) -> Workflow | None:
-    spec = node.parse(WorkflowSpec, apart=("tools", "let", "rules", "postconditions"), stand_ins={"tools": "all"})
+    spec = node.parse(WorkflowSpec, apart=("tools", "let", "rules", "postconditions"))
     if spec is None:
         return None
     for upstream, place in node["upstreams"].one_or_many():
@@ -64,6 +67,7 @@ def _workflow(
         max_failed_claims=spec.max_failed_claims,
         idle=spec.idle,
         hold_wait=spec.hold_wait,
+        token_expires=spec.token_expires,
     )
     counting = {
         key: replace(tool, uses_calls=True) for key, tool in tools.items() if _use_calls(workflow.rules_for(key))
@@ -73,13 +77,28 @@ def _workflow(
 
 def _language(node: Node, records: Mapping[str, Record]) -> Language:
     shapes = {name: record.shape for name, record in records.items()}
-    lets = {name: member.text or "" for name, member in node.members().items()}
+    lets = {name: _let_source(member) for name, member in node.members().items()}
     language = Language(shapes, lets)
     problems = language.let_problems()
     for name, message in problems.items():
-        node[name].report(message if lets[name] else "must be an expression; put it in quotes")
+        node[name].report(message if lets[name] else "has no value; give it an expression, a list or a map")
     # A let with a mistake is still known, or each use of it would be reported too.
     return Language(shapes, lets | dict.fromkeys(problems, "dyn(null)")) if problems else language
+
+
+def _let_source(node: Node) -> str:
+    if not isinstance(node.value, dict | list):
+        return node.text or ""
+    _refuse_bare_paths(node)
+    return data_source(node.value)
+
+
+def _refuse_bare_paths(node: Node) -> None:
+    """`[args.a, args.b]` with no quotes around it is a list of two texts."""
+    if re.match(rf"({'|'.join(VARIABLES)})(\.[\w?]|\[)|\w+\(", node.text or ""):
+        node.report(f"is plain text here; for its value write ={node.text}, or for the text ='{node.text}'")
+    for part in node.parts:
+        _refuse_bare_paths(part)
 
 
 def _use_calls(rules: Iterable[Rule]) -> bool:

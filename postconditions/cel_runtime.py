@@ -1,7 +1,7 @@
 """The one door to cel-expr-python: text to a syntax tree, a tree to a program, a program to a value."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeAlias
@@ -16,15 +16,31 @@ from cel_expr_python.ext import (  # pyright: ignore[reportMissingModuleSource, 
 )
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
+from .budgets import BUDGET, afford, allows_more
+
 Node: TypeAlias = Any  # a cel.expr.Expr message
 Program: TypeAlias = cel.Expression
 Activation: TypeAlias = cel.Activation
 
-VARIABLES = ("args", "tool", "key", "result", "before", "after", "added", "calls", "context", "principal", "now")
+VARIABLES = (
+    "args",
+    "tool",
+    "key",
+    "result",
+    "before",
+    "after",
+    "added",
+    "calls",
+    "context",
+    "principal",
+    "now",
+    "secrets",
+)
 
 # Everything of ours is one function of a list, [name, arguments...]: the runtime would otherwise
 # need an overload for each mix of argument types.
 CALLBACK = "stategate_callback"
+TICK, AFFORD = "stategate_tick", "stategate_afford"
 _callback: ContextVar[Callable[[list[Any]], Any]] = ContextVar("callback")
 
 # The part of cel/expr/syntax.proto that we walk; the wheel has no Python classes for it. A field is
@@ -51,9 +67,9 @@ _SYNTAX: Mapping[str, Mapping[str, tuple[int, str]]] = {
     "Ident": {"name": (1, "string")},
     "Select": {"operand": (1, "Expr"), "field": (2, "string"), "test_only": (3, "bool")},
     "Call": {"target": (1, "Expr"), "function": (2, "string"), "args": (3, "*Expr")},
-    "List": {"elements": (1, "*Expr")},
+    "List": {"elements": (1, "*Expr"), "optional": (2, "*int32")},
     "Struct": {"message_name": (1, "string"), "entries": (2, "*Entry")},
-    "Entry": {"key": (3, "Expr"), "value": (4, "Expr")},
+    "Entry": {"key": (3, "Expr"), "value": (4, "Expr"), "optional": (5, "bool")},
     "Loop": {
         "variable": (1, "string"),
         "range": (2, "Expr"),
@@ -86,12 +102,18 @@ def _parsed_class() -> Any:
 
 
 def _call_back(words: list[Any]) -> Any:
+    if not allows_more():
+        raise ValueError("the budget is spent")
     return _callback.get()(words)
 
 
 @cache
 def _environment() -> cel.Env:
-    overload = cel.Overload(CALLBACK, cel.Type.DYN, [cel.Type.LIST], impl=_call_back)
+    overloads = {
+        CALLBACK: cel.Overload(CALLBACK, cel.Type.DYN, [cel.Type.LIST], impl=_call_back),
+        TICK: cel.Overload(TICK, cel.Type.BOOL, [], impl=allows_more),
+        AFFORD: cel.Overload(AFFORD, cel.Type.BOOL, [cel.Type.STRING, cel.Type.LIST], impl=afford),
+    }
     extensions: list[Any] = [
         ext_bindings.ExtBindings(),
         ext_lists.ExtLists(),
@@ -102,7 +124,7 @@ def _environment() -> cel.Env:
     return cel.NewEnv(
         variables=dict.fromkeys(VARIABLES, cel.Type.DYN),
         extensions=extensions,
-        functions=[cel.FunctionDecl(CALLBACK, [overload])],
+        functions=[cel.FunctionDecl(name, [overload]) for name, overload in overloads.items()],
     )
 
 
@@ -118,6 +140,25 @@ def parse(source: str) -> Node:
         message = re.sub(r"ERROR: <input>:(\d+):(-?\d+): (.*)", r"\3 (at \1:\2 of the expression)", _plainly(error))
         raise CelError(message) from None
     return _parsed_class().FromString(any_pb2.Any.FromString(packed).value).expr
+
+
+def children(node: Node) -> Iterator[Node]:
+    if node.HasField("select"):
+        yield node.select.operand
+    if node.call.HasField("target"):
+        yield node.call.target
+    yield from node.call.args
+    yield from node.list.elements
+    for entry in node.struct.entries:
+        yield from (entry.key, entry.value)
+    if node.HasField("loop"):
+        yield from (node.loop.range, node.loop.start, node.loop.condition, node.loop.step, node.loop.result)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in children(node):
+        yield from walk(child)
 
 
 @cache
@@ -152,6 +193,8 @@ def run(program: Program, activation: Activation, callback: Callable[[list[Any]]
         raise CelError(_plainly(error)) from None
     finally:
         _callback.reset(token)
+        if budget := BUDGET.get():
+            budget.settle(outermost=token.old_value is token.MISSING)
     # An error comes back as a value, whose plain form is its text.
     if isinstance(value, str) and outcome.type() == cel.Type.ERROR:
         raise CelError(_plainly(value))

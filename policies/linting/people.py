@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ...postconditions.values import closest
+from ..auth_settings import Role, TokenSettings
 from ..nodes import Node
 from ..policy import Policy, Workflow
-from ..settings import TokenSettings
 from .findings import Findings
 from .workflows import cases_of
 
@@ -14,9 +14,10 @@ def check_people(node: Node, workflow: Workflow, policy: Policy, findings: Findi
     for place, groups, quorum in _holds(node, workflow):
         if why := _why_unapprovable(workflow, policy, groups, quorum):
             findings.warn(place, "no-approver", why)
-    if policy.auth is None or _holders(workflow, policy, "host"):
+    if policy.auth is None or _holders(workflow, policy, "host") or _provider_gives(workflow, policy, "host"):
         return
-    if workflow.run == "token" or not _holders(workflow, policy, "agent"):
+    has_agents = _holders(workflow, policy, "agent") or _provider_gives(workflow, policy, "agent")
+    if workflow.run == "token" or not has_agents:
         lacking = "host" if workflow.run == "token" else "agent or host"
         findings.warn(node.at(["run"]), "no-caller", f"no token has the role {lacking} here, so nobody can call it")
     for tool in workflow.tools.values():
@@ -43,12 +44,19 @@ def _holders(workflow: Workflow, policy: Policy, role: str) -> list[TokenSetting
     ]
 
 
+def _provider_gives(workflow: Workflow, policy: Policy, role: Role) -> bool:
+    oidc = policy.auth.oidc if policy.auth else None
+    return oidc is not None and role in oidc.roles and (oidc.workflows is None or workflow.name in oidc.workflows)
+
+
 def _why_unapprovable(workflow: Workflow, policy: Policy, groups: Sequence[str], quorum: int) -> str | None:
     def qualifies(theirs: Sequence[str]) -> bool:
         return not groups or "*" in theirs or not set(groups).isdisjoint(theirs)
 
-    deciding_hooks = [hook.groups or () for hook in policy.webhooks if hook.callback_secrets]
-    if any(map(qualifies, deciding_hooks)):
+    vouched_for = [hook.groups or () for hook in policy.webhooks if hook.callback_secrets]
+    if policy.auth and policy.auth.oidc and _provider_gives(workflow, policy, "approver"):
+        vouched_for.append(tuple(policy.auth.oidc.groups))
+    if any(map(qualifies, vouched_for)):
         return None  # the other system may name any number of people
     people = [(each.name, each.groups) for each in _holders(workflow, policy, "approver")]
     people += [(each.name, each.groups) for each in (policy.slack.users.values() if policy.slack else ())]
@@ -56,13 +64,13 @@ def _why_unapprovable(workflow: Workflow, policy: Policy, groups: Sequence[str],
         people.append(("operator", ("*",)))
     names = {name.strip().casefold() for name, theirs in people if qualifies(theirs)}
     callers = {each.name.strip().casefold() for role in ("agent", "host") for each in _holders(workflow, policy, role)}
-    if len(callers) == 1:
+    if len(callers) == 1 and not any(_provider_gives(workflow, policy, role) for role in ("agent", "host")):
         names -= callers  # nobody may approve their own call
     if len(names) >= quorum:
         return None
     if names:
         return f"this hold needs {quorum} people, and only {len(names)} can approve it"
-    known = {group for theirs in (*deciding_hooks, *(theirs for _, theirs in people)) for group in theirs}
+    known = {group for theirs in (*vouched_for, *(theirs for _, theirs in people)) for group in theirs}
     close = next((found for group in groups if (found := closest(group, known - {group}))), None)
     where = f" in {' or '.join(groups)}" if groups else ""
     advice = (

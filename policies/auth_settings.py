@@ -1,0 +1,65 @@
+"""The config's `auth`: who may call, by a fixed token or on an OpenID provider's word."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from .settings import Duration, Name, Names, PrivateUrl, Role, Scopes, Settings, Token, one_or_many
+
+# Starts the name of everyone whom the provider vouches for, and of nobody else.
+OIDC_PREFIX = "oidc:"
+
+
+def _not_the_providers(name: str) -> str:
+    if name.strip().casefold().startswith(OIDC_PREFIX):
+        raise ValueError(f'must not start with "{OIDC_PREFIX}", which marks those who come through `auth.oidc`')
+    return name
+
+
+class TokenSettings(Settings):
+    name: Annotated[Name, AfterValidator(_not_the_providers)]
+    role: Annotated[tuple[Role, ...], Field(min_length=1), one_or_many(Role)]
+    token: Token
+    groups: Names = ()
+    workflows: Names | None = None
+
+    @property
+    def roles(self) -> frozenset[str]:
+        return frozenset(self.role)
+
+
+def _conditions(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+# Each claim must hold one of its values.
+Condition = Annotated[dict[Name, Annotated[Names, Field(min_length=1)]], Field(min_length=1)]
+# Any one of them is enough.
+Conditions = Annotated[
+    tuple[Condition, ...],
+    Field(min_length=1),
+    BeforeValidator(_conditions, json_schema_input_type=Condition | list[Condition]),
+]
+
+
+class SignInSettings(Settings):
+    client_id: Name
+    client_secret: Token | None = None
+    scopes: Scopes = ("openid", "profile", "email")
+    expires: Duration = 8 * 3600
+
+
+class OidcSettings(Settings):
+    issuer: PrivateUrl
+    audience: Names = ()
+    scopes: Scopes = ()
+    name_claim: Name = "sub"
+    roles: dict[Role, Conditions] = Field(min_length=1)
+    groups: dict[Name, Conditions] = Field(default_factory=dict[str, Any])
+    workflows: dict[Name, Conditions] | None = None
+    sign_in: SignInSettings | None = None
+
+
+class AuthSettings(Settings):
+    tokens: tuple[TokenSettings, ...] = ()
+    oidc: OidcSettings | None = None
