@@ -9,6 +9,7 @@ from ...approvals.views import timestamp
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
 from ..telemetry import names, spans
+from .long_evaluations import Allowance, Moment, TakesLonger, within
 from .sources import Sources
 
 Result = TypeVar("Result")
@@ -26,9 +27,12 @@ class Reader:
 
     async def resolve(self, evaluate: Callable[[], Result]) -> Result:
         """Runs a pure function over `rows`, fetching what it lacks until it has an answer."""
+        allowance = None
         while True:
             try:
-                return evaluate()
+                return await allowance.run(evaluate) if allowance else within(Moment(), evaluate)
+            except TakesLonger:
+                allowance = Allowance()
             except Lacking as lacking:
                 if lacking.refs <= self.rows.keys():
                     raise RuntimeError("an evaluation lacks rows that have been read") from lacking

@@ -1,0 +1,118 @@
+"""An evaluation gets a moment on the event loop. One that needs more starts again on a thread, under a limit."""
+
+import asyncio
+import mmap
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from time import perf_counter, thread_time
+from typing import TypeVar
+
+from ...postconditions.budgets import BUDGET, Budget
+from ...postconditions.cel_runtime import CelError
+
+Result = TypeVar("Result")
+
+# Seconds of processor time, so that a busy machine changes no decision.
+MOMENT_SECONDS = 0.02
+EXPRESSION_SECONDS = 1
+DECISION_SECONDS = 3
+DECISION_BYTES = 256 * 1024**2
+# The wall clock is far cheaper to read, so it says when to read the others.
+_LOOK_SECONDS = 0.002
+
+_threads = ThreadPoolExecutor(2, "expressions")
+
+
+class TakesLonger(Exception):
+    pass
+
+
+def within(budget: Budget, evaluate: Callable[[], Result]) -> Result:
+    token = BUDGET.set(budget)
+    try:
+        return evaluate()
+    finally:
+        BUDGET.reset(token)
+
+
+class Moment:
+    """Ends the whole evaluation with TakesLonger."""
+
+    __slots__ = ("_ends", "_next_look")
+
+    def __init__(self) -> None:
+        self._next_look = perf_counter() + _LOOK_SECONDS
+        self._ends = 0.0
+
+    def allows_more(self) -> bool:
+        if perf_counter() < self._next_look:
+            return True
+        self._ends = self._ends or thread_time() + MOMENT_SECONDS
+        if thread_time() > self._ends:
+            return False
+        self._next_look = perf_counter() + _LOOK_SECONDS
+        return True
+
+    def reserve(self, size: int) -> None:
+        """A moment is too short to make much."""
+
+    def settle(self, *, outermost: bool) -> None:
+        if not self.allows_more():
+            raise TakesLonger
+
+
+class Allowance:
+    """For one decision, over all its rounds of reads. It fails the costly expressions, and lets the cheap ones end."""
+
+    def __init__(self) -> None:
+        self._used = 0.0
+        self._refusal: str | None = None
+
+    async def run(self, evaluate: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(_threads, self._run, evaluate)
+
+    def _run(self, evaluate: Callable[[], Result]) -> Result:
+        self._bytes_before = _resident_bytes()
+        self._begin_expression()
+        return within(self, evaluate)
+
+    def _begin_expression(self) -> None:
+        self._refusal, self._reserved = None, 0
+        self._began, self._next_look = thread_time(), perf_counter() + _LOOK_SECONDS
+
+    def allows_more(self) -> bool:
+        if self._refusal is None and perf_counter() >= self._next_look:
+            self._refusal = self._overrun(thread_time() - self._began)
+            self._next_look = perf_counter() + _LOOK_SECONDS
+        return self._refusal is None
+
+    def _overrun(self, seconds: float) -> str | None:
+        if seconds < _LOOK_SECONDS:
+            return None
+        if seconds > EXPRESSION_SECONDS:
+            return f"the expression takes more than {EXPRESSION_SECONDS} s on data this large"
+        if self._used + seconds > DECISION_SECONDS:
+            return f"the expressions of one decision take more than {DECISION_SECONDS} s on data this large"
+        if self._reserved + _resident_bytes() - self._bytes_before > DECISION_BYTES:
+            return f"the expression takes more than {DECISION_BYTES >> 20} MiB on data this large"
+        return None
+
+    def reserve(self, size: int) -> None:
+        self._reserved += size
+
+    def settle(self, *, outermost: bool) -> None:
+        refusal = self._refusal
+        if outermost:
+            self._used += thread_time() - self._began
+            self._begin_expression()
+        if refusal is not None:
+            raise CelError(refusal)
+
+
+def _resident_bytes() -> int:
+    """Of the whole process. Where there is no /proc, time alone is the limit."""
+    try:
+        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
