@@ -1,7 +1,9 @@
 """Streamable HTTP for both eras, with no state to lose: any replica can answer any request."""
 
-from collections.abc import Iterable
-from contextlib import nullcontext
+import asyncio
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from functools import partial
 from urllib.parse import parse_qs
 
 from starlette.types import Receive, Scope, Send
@@ -35,11 +37,14 @@ from .parsing import (
     usable_id,
 )
 from .replies import Header, Reply
-from .sessions import Sessions, new_session_header
+from .resuming import Transcripts
+from .sessions import Session, Sessions, new_session_header
 
 _VERSION_HEADER = "mcp-protocol-version"
 # The last version whose clients sent no such header.
 _ASSUMED_VERSION = "2025-03-26"
+# The only version whose clients expect a stream to be cut, and come back.
+_RESUMING_VERSION = "2025-11-25"
 _TRACE_HEADERS = ("traceparent", "tracestate", "baggage")
 _SINGLE_HEADERS = ("mcp-", "authorization", "origin", "host", "stategate-run", "content-type")
 _MODERN_STATUS = {
@@ -60,12 +65,13 @@ _CLIENT_LEFT = 499
 class McpEndpoint:
     """A bare ASGI app for `/mcp/{workflow}`. `loopback` says that the server listens on no other address."""
 
-    def __init__(self, gate: Gate, *, loopback: bool) -> None:
+    def __init__(self, gate: Gate, *, loopback: bool, replaces: "McpEndpoint | None" = None) -> None:
         self._gate = gate
         self._limits = gate.policy.limits
         self._origins = Origins(gate.policy, loopback=loopback)
         self._methods = Methods(gate)
-        self._sessions = Sessions()
+        self._sessions: Sessions = replaces._sessions if replaces else Sessions()
+        self._transcripts: Transcripts = replaces._transcripts if replaces else Transcripts()
 
     def end_streams(self) -> None:
         """Call this as shutdown begins: a server waits for open responses, and these never end by themselves."""
@@ -94,7 +100,10 @@ class McpEndpoint:
                 body = await self._body(headers, receive)
                 await self._post(caller, body, headers, _run_name(scope, headers), reply)
             elif scope["method"] == "GET" and "text/event-stream" in accept and headers.get(_VERSION_HEADER) in LEGACY:
-                await self._standing_stream(caller, reply)
+                if last_event_id := headers.get("last-event-id"):
+                    await self._resume(self._sessions.of(caller, headers), last_event_id, reply)
+                else:
+                    await self._standing_stream(caller, reply)
             elif scope["method"] == "DELETE" and (session := self._sessions.of(caller, headers)):
                 self._sessions.end(session)
                 await reply.finish(200)
@@ -166,8 +175,34 @@ class McpEndpoint:
         )
         if starts_session:
             reply.headers.append(new_session_header())
-        with self._sessions.cancellable(session, call.id, reply.cancel) if session else nullcontext():
+        if session is None:
             await self._answer(call, reply)
+        else:
+            await self._answer_in(session, call, reply, headers)
+
+    async def _answer_in(self, session: Session, call: Call, reply: Reply, headers: dict[str, str]) -> None:
+        resumable = call.version == _RESUMING_VERSION
+        if resumable:
+            reply.begin_transcript = partial(self._transcripts.begin, session)
+        prefers_stream = headers.get("accept", "").lower().startswith("text/event-stream")
+        try:
+            with (
+                self._sessions.cancellable(session, call.id, reply.cancel),
+                _hanging_up(reply, self._limits.stream_time if resumable else None),
+            ):
+                await self._answer(call, reply, as_stream=prefers_stream)
+        finally:
+            if reply.transcript is not None:
+                self._transcripts.end(reply.transcript)
+
+    async def _resume(self, session: Session | None, last_event_id: str, reply: Reply) -> None:
+        transcript, seen = self._transcripts.find(session, last_event_id)
+        reply.cancels_on_disconnect = True
+        with reply, _hanging_up(reply, self._limits.stream_time):
+            reply.push(transcript.priming(seen))
+            async for event in transcript.events_after(seen):
+                reply.push(event)
+        await reply.finish(200)
 
     def _check_param_headers(self, caller: Caller, message: Message, headers: dict[str, str]) -> None:
         name = message.params.get("name")
@@ -179,12 +214,14 @@ class McpEndpoint:
             if mismatch := argument_mismatch(listed.checker.shown_schema, arguments, headers):
                 raise BadMessage(HEADER_MISMATCH, mismatch, message.id)
 
-    async def _answer(self, call: Call, reply: Reply) -> None:
+    async def _answer(self, call: Call, reply: Reply, *, as_stream: bool = False) -> None:
         reply.cancels_on_disconnect = call.modern
         # A legacy client that cancels is still there, and takes anything but a 2xx for the end of its connection.
         status, response = _CLIENT_LEFT if call.modern else 202, None
         try:
             with reply:
+                if as_stream:
+                    reply.ping()
                 result = await self._methods.answer(call)
                 status, response = 200, {"jsonrpc": "2.0", "id": call.id, "result": result}
         except AccessDenied as denial:
@@ -205,6 +242,16 @@ class McpEndpoint:
             await reply.finish(503, error_reply(None, error))
         else:
             await reply.finish(200)
+
+
+@contextmanager
+def _hanging_up(reply: Reply, after: float | None) -> Generator[None]:
+    timer = None if after is None else asyncio.get_running_loop().call_later(after, reply.hang_up)
+    try:
+        yield
+    finally:
+        if timer is not None:
+            timer.cancel()
 
 
 def _headers(raw: Iterable[Header]) -> dict[str, str]:

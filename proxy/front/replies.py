@@ -1,7 +1,7 @@
 """The HTTP response to one request: plain JSON, unless something has to go ahead of the reply."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -10,6 +10,7 @@ from starlette.types import Receive, Send
 
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..upstreams.protocol import notification
+from .resuming import Transcript
 
 Header = tuple[bytes, bytes]
 
@@ -37,15 +38,19 @@ class Reply:
         self.headers: list[Header] = []
         self.can_stream = False
         self.cancels_on_disconnect = False
+        # Set for a client that can resume. It is called once there is a stream.
+        self.begin_transcript: Callable[[], Transcript] | None = None
+        self.transcript: Transcript | None = None
+        self._gone = False
         self._receive = receive
         self._send = send
-        self._gone = False
         self._working: asyncio.Task[object] | None = None
         self._cancelled = False
         self._timer: asyncio.TimerHandle | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
         self._streaming = False
+        self._hung_up = False
         self._backlog = bytearray()
 
     def __enter__(self) -> Self:
@@ -70,7 +75,8 @@ class Reply:
         while not self._gone:
             try:
                 async with asyncio.timeout(PING_SECONDS):
-                    self._gone = (await self._receive())["type"] == "http.disconnect"
+                    if (await self._receive())["type"] == "http.disconnect":
+                        self._gone = True
             except TimeoutError:
                 self.ping()
         if self.cancels_on_disconnect:
@@ -83,13 +89,32 @@ class Reply:
 
     def ping(self) -> None:
         """Keeps a silent response from being cut by a load balancer."""
-        self._push(b": ping\n\n")
+        if self._begin_stream():
+            self.push(b": ping\n\n")
 
     def notify(self, method: str, params: JsonObject) -> None:
-        self._push(_event(notification(method, params)))
+        if not self._begin_stream():
+            return
+        event, transcript = _event(notification(method, params)), self.transcript
+        if (len(self._backlog) if transcript is None else transcript.size) <= _MAX_BACKLOG_BYTES:
+            self.push(event if transcript is None else transcript.add(event))
 
-    def _push(self, frame: bytes) -> None:
-        if self._working is None or self._gone or not self.can_stream or len(self._backlog) > _MAX_BACKLOG_BYTES:
+    def hang_up(self) -> None:
+        """Ends the response while the work goes on. The client comes back for the rest."""
+        if self._begin_stream() and not self._gone:
+            self.push(b"")
+            self._gone = self._hung_up = True
+
+    def _begin_stream(self) -> bool:
+        if self._working is None or not self.can_stream:
+            return False
+        if self.begin_transcript is not None and self.transcript is None and not self._gone:
+            self.transcript = self.begin_transcript()
+            self.push(self.transcript.priming())
+        return True
+
+    def push(self, frame: bytes) -> None:
+        if self._gone:
             return
         self._backlog += frame
         if self._writer is None or self._writer.done():
@@ -103,12 +128,18 @@ class Reply:
             while self._backlog:
                 frames, self._backlog = bytes(self._backlog), bytearray()
                 await self._send({"type": "http.response.body", "body": frames, "more_body": True})
+            if self._hung_up:
+                await self._send({"type": "http.response.body", "body": b""})
 
     async def finish(self, status: int, message: JsonObject | None = None, headers: Iterable[Header] = ()) -> None:
         """Once a stream has begun, its status and headers stand."""
         if self._writer is not None:
-            await self._writer
             body = b"" if message is None else _event(message)
+            if body and self.transcript is not None:
+                body = self.transcript.add(body)
+            await self._writer
+            if self._hung_up:
+                return
         else:
             body = b"" if message is None else dump_bytes(message)
             all_headers = [(b"content-length", b"%d" % len(body)), *self.headers, *headers]

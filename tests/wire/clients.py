@@ -53,7 +53,7 @@ class Answer:
     def messages(self):
         if self.response.headers["content-type"] == "application/json":
             return [self.response.json()]
-        return [json.loads(line[5:]) for line in self.response.text.split("\n") if line.startswith("data:")]
+        return [json.loads(line[5:]) for line in self.response.text.split("\n") if line.startswith("data: ")]
 
     @property
     def result(self):

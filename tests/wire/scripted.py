@@ -73,6 +73,7 @@ class Scripted:
         self.seen = defaultdict(list)
         self.sessions = set()
         self.listening = []
+        self.tls = None
         self._runner = None
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
@@ -91,7 +92,7 @@ class Scripted:
         app.router.add_route("*", "/{path:.*}", self._serve)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
-        self.site = web.TCPSite(self._runner, "127.0.0.1", self.port)
+        self.site = web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self.tls)
         await self.site.start()
         return self
 

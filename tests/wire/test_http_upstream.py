@@ -364,6 +364,18 @@ async def test_a_stream_that_a_legacy_server_ends_early_is_resumed_not_resent(sc
     assert len(server.calls) == 1
 
 
+async def test_a_stream_that_cannot_be_resumed_is_lost_and_not_unreachable(scripted, connect):
+    async def poll(got):
+        await server.site.stop()
+        await got.write(b"id: 7\nretry: 10\ndata:\n\n")
+        got.request.transport.close()
+
+    server = await scripted(LEGACY).start()
+    server.tool("poll", poll)
+    assert (await call(connect(url=server.url), "poll")).failure == "lost"
+    assert len(server.calls) == 1
+
+
 async def test_closing_ends_the_session_and_sends_nothing_more(scripted, connect):
     server = await scripted(LEGACY).start()
     upstream = connect(url=server.url)

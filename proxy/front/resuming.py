@@ -1,0 +1,84 @@
+"""Keeps a reply's events, so that a client of 2025-11-25 whose stream was cut can fetch the rest."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+
+from ..messages import AccessDenied
+from .sessions import Session
+
+_RETRY_MILLISECONDS = 250
+_KEPT_SECONDS = 60.0
+# For all the streams that have ended: we cannot tell which of them arrived. Past it, the oldest go.
+_MOST_KEPT_BYTES = 16 * 1024**2
+_OWN_BYTES = 2048
+
+
+class Transcript:
+    def __init__(self, session: Session) -> None:
+        self.id = secrets.token_hex(16)
+        self.session = session
+        self.size = _OWN_BYTES
+        self.ended_at: float | None = None
+        self._events: list[bytes] = []
+        self._changed = asyncio.Event()
+
+    def priming(self, seen: int = 0) -> bytes:
+        """An empty event, which tells a client where it is and how soon to come back."""
+        return b"id: %b-%d\nretry: %d\ndata:\n\n" % (self.id.encode(), seen, _RETRY_MILLISECONDS)
+
+    def add(self, event: bytes) -> bytes:
+        """Gives the event with its id."""
+        self._events.append(b"id: %b-%d\n%b" % (self.id.encode(), len(self._events) + 1, event))
+        self.size += len(event)
+        self._changed.set()
+        return self._events[-1]
+
+    def end(self) -> None:
+        self.ended_at = time.monotonic()
+        self._changed.set()
+
+    async def events_after(self, seen: int) -> AsyncIterator[bytes]:
+        while seen < len(self._events) or self.ended_at is None:
+            if seen < len(self._events):
+                yield self._events[seen]
+                seen += 1
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+
+class Transcripts:
+    """In this process's memory: a client that comes back to another replica is told that its stream is gone."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, Transcript] = {}
+        self._kept: dict[str, Transcript] = {}
+        self._kept_bytes = 0
+
+    def begin(self, session: Session) -> Transcript:
+        transcript = Transcript(session)
+        self._open[transcript.id] = transcript
+        return transcript
+
+    def end(self, transcript: Transcript) -> None:
+        transcript.end()
+        self._drop_old()
+        self._kept[transcript.id] = self._open.pop(transcript.id)
+        self._kept_bytes += transcript.size
+
+    def _drop_old(self) -> None:
+        while oldest := next(iter(self._kept.values()), None):
+            if self._kept_bytes <= _MOST_KEPT_BYTES and (oldest.ended_at or 0) > time.monotonic() - _KEPT_SECONDS:
+                return
+            self._kept_bytes -= self._kept.pop(oldest.id).size
+
+    def find(self, session: Session | None, last_event_id: str) -> tuple[Transcript, int]:
+        """The transcript, and how many of its events the client has. Raises AccessDenied."""
+        self._drop_old()
+        transcript_id, _, seen = last_event_id.partition("-")
+        transcript = self._open.get(transcript_id) or self._kept.get(transcript_id)
+        if transcript is None or transcript.session != session or not (seen.isdecimal() and len(seen) < 10):
+            raise AccessDenied(410, "This stream cannot be resumed here; repeat the request to get its outcome")
+        return transcript, int(seen)
