@@ -35,8 +35,8 @@ _AFTER_SENDING: dict[CallStatus, ApprovalStatus] = {
 
 
 def idle_time(policy: Policy, workflow: str) -> float:
-    """When a run that is active now will count as idle."""
-    return time.time() + (policy.workflows[workflow].idle if workflow in policy.workflows else 0)
+    """The seconds after which a run counts as idle."""
+    return policy.workflows[workflow].idle if workflow in policy.workflows else 0
 
 
 def verify_later(tx: Transaction, run: Run, trigger: str) -> None:
@@ -44,7 +44,8 @@ def verify_later(tx: Transaction, run: Run, trigger: str) -> None:
 
 
 def send_later(tx: Transaction, approval: Approval) -> None:
-    jobs.add(tx, SEND_APPROVED, {"approval": approval.id}, lane=f"approved:{approval.workflow}")
+    # A lane for each tool, so that a slow upstream's calls delay no other's.
+    jobs.add(tx, SEND_APPROVED, {"approval": approval.id}, lane=f"approved:{approval.workflow}:{approval.tool}")
 
 
 def lock(tx: Transaction, approval_id: str) -> tuple[Approval, Run]:
@@ -103,7 +104,7 @@ def end_unsent(
         call.note = call.note.replace("Nothing was changed.", _PARTLY_MADE)
     call.rule, call.result, call.finished_at = rule or call.rule, None, time.time()
     calls.save(tx, call)
-    runs.mark_changed(tx, run.id, idle_at=idle_time(policy, run.workflow))
+    runs.mark_changed(tx, run.id, idle=idle_time(policy, run.workflow))
     _resolve(tx, policy, approval, run, call, actor)
 
 

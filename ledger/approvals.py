@@ -13,9 +13,6 @@ ApprovalStatus = Literal[
     "pending", "approved", "executed", "failed", "unknown", "rejected", "expired", "stale", "cancelled"
 ]
 
-# The topic that is signalled whenever an approval changes.
-CHANGED = "approvals"
-
 
 class HeldBy(TypedDict):
     """A rule that holds the call, as the approver is shown it."""
@@ -87,14 +84,13 @@ def _audience(rules: Collection[HeldBy]) -> str:
 def add(tx: Transaction, approval: Approval) -> None:
     approval.audience = _audience(approval.rules)
     _approvals.insert(tx, approval)
-    tx.signals.add(CHANGED)
 
 
 def save(tx: Transaction, approval: Approval) -> None:
-    """The caller has locked the approval's run, and read the approval since."""
+    """The caller has locked the approval's run, and read the approval since. Its id is signalled."""
     approval.audience = _audience(approval.rules)
     _approvals.update(tx, approval)
-    tx.signals.add(CHANGED)
+    tx.signals.add(approval.id)
 
 
 def save_messages(tx: Transaction, approval: Approval) -> None:

@@ -5,13 +5,14 @@ import sqlite3
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, inspect, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
 from sqlalchemy.exc import DBAPIError
 
 from .transaction import LedgerUnavailable
 
-POOL_SIZE = 8
+POOL_SIZE = 9
 # The newest migration. Known here, so that opening a current ledger need not import Alembic.
 FORMAT = "1"
 # Our own, since the database may hold an application's Alembic tables too.
@@ -19,8 +20,8 @@ _VERSION_TABLE = "stategate_version"
 # Alembic keeps its state in globals.
 _ALEMBIC = threading.Lock()
 _MIGRATION_LOCK = 0x5747_A7E0
-# A replica that stalls in a transaction must not keep the others from its rows.
-_POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=5s -c lock_timeout=8s"
+# Without these, a server that has vanished would hold each of our threads for a quarter of an hour or more.
+_CONNECTION_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
 
 
 def open_engine(url: str) -> Engine:
@@ -39,11 +40,15 @@ def open_engine(url: str) -> Engine:
     return engine
 
 
+def connection_options(url: URL) -> dict[str, Any]:
+    """For PostgreSQL. The URL's own win."""
+    return {name: value for name, value in _CONNECTION_OPTIONS.items() if name not in url.query}
+
+
 def _create(url: str) -> Engine:
     parsed = make_url(url)
     if parsed.get_backend_name() != "sqlite":
-        options = f"{_POSTGRESQL_OPTIONS} {parsed.query.get('options', '')}"
-        return create_engine(parsed, pool_size=POOL_SIZE, connect_args={"connect_timeout": 5, "options": options})
+        return create_engine(parsed, pool_size=POOL_SIZE, connect_args=connection_options(parsed))
     if not parsed.database or parsed.database == ":memory:":
         raise LedgerUnavailable("the ledger must be a file: held calls have to outlive the process")
     # The ledger holds customers' data, so a new one is for its owner alone.

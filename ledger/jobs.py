@@ -11,6 +11,8 @@ from .transaction import Transaction
 
 # The topic that is signalled when a job is added.
 ADDED = "jobs"
+# Every process polls well within this, so a job that is due later need wake none.
+_SOON_SECONDS = 10
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,7 +43,8 @@ _jobs = Mapper(Job, schema.jobs)
 
 def add(tx: Transaction, kind: str, payload: JsonObject, *, lane: str, delay: float = 0) -> None:
     _jobs.insert(tx, Job(kind=kind, lane=lane, payload=payload, created_at=tx.now, due_at=tx.now + delay))
-    tx.signals.add(ADDED)
+    if delay < _SOON_SECONDS:
+        tx.signals.add(ADDED)
 
 
 def waits(tx: Transaction) -> dict[str, float]:

@@ -1,4 +1,7 @@
-"""Locks on runs and rows. A lock with no lease is a block: an unknown write's hold on its rows."""
+"""Locks on runs and rows. A lock with no lease is a block: an unknown write's hold on its rows.
+
+On PostgreSQL, a lock that someone has waited for signals its name as it ends. The others cost no replica anything.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,19 +15,37 @@ class Obstacle(NamedTuple):
     is_block: bool
 
 
+# A lock whose holder is not known, and whose end will not be signalled: it may be free already.
+BUSY = Obstacle("", is_block=False)
+
+
 def acquire(tx: Transaction, names: Sequence[str], *, holder: str, lease: str) -> Obstacle | None:
     """Takes all of them, or none."""
     sql = "INSERT INTO locks (name, holder, lease) VALUES (:name, :holder, :lease) ON CONFLICT DO NOTHING"
     if tx.run_many(sql, [{"name": name, "holder": holder, "lease": lease} for name in sorted(names)]) == len(names):
         return None
     release(tx, holder, lease)
-    found = [
-        Obstacle(row[0], row[1] is None)
-        for name in names
-        for row in tx.all("SELECT holder, lease FROM locks WHERE name = :name", name=name)
-    ]
-    # A busy lock comes first: its holder may yet change what blocks us. With none found, it was just released.
-    return min(found, key=lambda obstacle: obstacle.is_block, default=Obstacle("", is_block=False))
+    found = {name: obstacle for name in names if (obstacle := holder_of(tx, name))}
+    # A busy lock comes first: its holder may yet change what blocks us.
+    name = min(found, key=lambda name: found[name].is_block, default=None)
+    if name is None:
+        return BUSY
+    if found[name].is_block or not tx.postgresql:
+        return found[name]
+    sql = "UPDATE locks SET awaited = 1 WHERE name = :name AND lease IS NOT NULL"
+    return found[name] if tx.run(sql, name=name) else BUSY
+
+
+def holder_of(tx: Transaction, name: str) -> Obstacle | None:
+    rows = tx.all("SELECT holder, lease FROM locks WHERE name = :name", name=name)
+    return Obstacle(rows[0][0], is_block=rows[0][1] is None) if rows else None
+
+
+def _end(tx: Transaction, sql: str, **values: str | None) -> None:
+    if tx.postgresql:
+        tx.signals.update(name for name, awaited in tx.all(f"{sql} RETURNING name, awaited", **values) if awaited)
+    else:
+        tx.run(sql, **values)
 
 
 def still_held(tx: Transaction, count: int, *, holder: str, lease: str) -> bool:
@@ -37,13 +58,14 @@ def still_held(tx: Transaction, count: int, *, holder: str, lease: str) -> bool:
 
 
 def release(tx: Transaction, holder: str, lease: str) -> None:
-    tx.run("DELETE FROM locks WHERE holder = :holder AND lease = :lease", holder=holder, lease=lease)
+    _end(tx, "DELETE FROM locks WHERE holder = :holder AND lease = :lease", holder=holder, lease=lease)
 
 
 def block_rows(tx: Transaction, call_id: str, lease: str | None) -> None:
     """Turns the call's row locks into blocks, and frees its run."""
-    tx.run("DELETE FROM locks WHERE holder = :call AND lease = :lease AND name LIKE 'run:%'", call=call_id, lease=lease)
-    tx.run("UPDATE locks SET lease = NULL WHERE holder = :call AND lease = :lease", call=call_id, lease=lease)
+    its_own = "holder = :call AND lease = :lease"
+    _end(tx, f"DELETE FROM locks WHERE {its_own} AND name LIKE 'run:%'", call=call_id, lease=lease)
+    _end(tx, f"UPDATE locks SET lease = NULL WHERE {its_own}", call=call_id, lease=lease)
 
 
 def unblock(tx: Transaction, call_id: str) -> None:
@@ -52,9 +74,10 @@ def unblock(tx: Transaction, call_id: str) -> None:
 
 def free_orphans(tx: Transaction) -> None:
     """Spares the locks of writes in flight: those become blocks."""
-    tx.run(
+    _end(
+        tx,
         "DELETE FROM locks WHERE lease IS NOT NULL AND lease NOT IN (SELECT id FROM leases)"
-        " AND holder NOT IN (SELECT id FROM calls WHERE lease IS NOT NULL)"
+        " AND holder NOT IN (SELECT id FROM calls WHERE lease IS NOT NULL)",
     )
 
 

@@ -13,6 +13,8 @@ from .transaction import Row, Transaction
 
 Model = TypeVar("Model")
 
+_ROWS_A_STATEMENT = 64
+
 
 def new_id(prefix: str) -> str:
     """Ids sort by age, so indexes grow at one end and pages need no other key. They are not secrets."""
@@ -61,7 +63,12 @@ class Mapper(Generic[Model]):
         return self._model(**values)
 
     def insert(self, tx: Transaction, *items: Model, clause: str = "") -> int:
-        return tx.run_many(self._insert + clause, [self._values(item, self._columns) for item in items])
+        rows = [self._values(item, self._columns) for item in items]
+        if not tx.postgresql or len(rows) < 2:
+            return tx.run_many(self._insert + clause, rows)
+        sql = f"INSERT INTO {self._table} SELECT * FROM json_populate_recordset(NULL::{self._table}, :rows) {clause}"
+        starts = range(0, len(rows), _ROWS_A_STATEMENT)
+        return sum(tx.run(sql, rows=dumps(rows[start : start + _ROWS_A_STATEMENT])) for start in starts)
 
     def update(self, tx: Transaction, item: Model, *columns: str) -> None:
         """Writes the named columns, or all of them."""

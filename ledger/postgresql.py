@@ -4,59 +4,86 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from .engine import POOL_SIZE
-from .transaction import LedgerUnavailable, Transaction
+from .notifications import Notifications
+from .transaction import CLOCK, LedgerUnavailable, Transaction
 
 Result = TypeVar("Result")
+
+# How long work may wait for a connection.
+QUEUE_SECONDS = 10.0
+# A replica that stalls in a transaction must not keep the others from its rows. These are set in each transaction,
+# in the same round trip as its start, since a transaction pooler keeps no session's settings.
+_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 5000; SET LOCAL lock_timeout = 8000"
+_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_TIMEOUTS}; {CLOCK}"
+_WRITE = f"BEGIN; {_TIMEOUTS}; {CLOCK}"
+_UNSYNCED_WRITE = f"BEGIN; {_TIMEOUTS}; SET LOCAL synchronous_commit = off; {CLOCK}"
 
 
 class PostgresqlBackend:
     def __init__(self, engine: Engine, committed: Callable[[Transaction], None]) -> None:
         self._engine = engine
         self._committed = committed
-        self._threads = ThreadPoolExecutor(POOL_SIZE, "ledger")
+        self._threads = ThreadPoolExecutor(POOL_SIZE - 1, "ledger")
+        self._spare_thread = ThreadPoolExecutor(1, "ledger-urgent")
+        self.notifications = Notifications(engine)
 
     async def read(self, work: Callable[[Transaction], Result]) -> Result:
-        return await self._run(work, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return await self._run(self._threads, work, _READ)
+
+    async def look_up(self, work: Callable[[Transaction], Result]) -> Result:
+        """One statement needs no transaction around it."""
+        return await self._run(self._threads, work, None)
 
     async def write(self, work: Callable[[Transaction], Result], *, durable: bool) -> Result:
-        return await self._run(work, None if durable else "SET LOCAL synchronous_commit = off")
+        return await self._run(self._threads, work, _WRITE if durable else _UNSYNCED_WRITE)
 
-    async def _run(self, work: Callable[[Transaction], Result], setting: str | None) -> Result:
+    async def write_urgently(self, work: Callable[[Transaction], Result]) -> Result:
+        return await self._run(self._spare_thread, work, _UNSYNCED_WRITE)
+
+    async def _run(
+        self, threads: ThreadPoolExecutor, work: Callable[[Transaction], Result], begin: str | None
+    ) -> Result:
+        queued = threads.submit(self._transact, asyncio.get_running_loop(), work, begin)
+        done = asyncio.wrap_future(queued)
         try:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, self._transact, loop, work, setting)
+            await asyncio.wait([done], timeout=QUEUE_SECONDS)
+            if queued.cancel():  # only if it has not begun
+                raise LedgerUnavailable("no connection to the database came free in time")
+            return await done
         except (psycopg.Error, SQLAlchemyError) as error:
             # The first line only: later ones may quote the statement's values.
             raise LedgerUnavailable(str(error).partition("\n")[0]) from error
+        finally:
+            done.cancel()
 
     def _transact(
-        self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], Result], setting: str | None
+        self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], Result], begin: str | None
     ) -> Result:
         tries_left = POOL_SIZE  # after a restart of the server, each pooled connection is dead once
         while True:
-            with closing(self._engine.raw_connection()) as connection:
-                committing = False
+            with closing(self._engine.raw_connection()) as pooled:  # closing rolls back
+                connection, committing = cast(psycopg.Connection[Any], pooled.driver_connection), False
                 try:
-                    tx = Transaction(connection.cursor(), postgresql=True)
-                    if setting:
-                        tx.run(setting)
+                    cursor = _cursor(connection)
+                    tx = Transaction(cursor, postgresql=True, now=None if begin is None else _begin(cursor, begin))
                     result = work(tx)
                     committing = True
-                    connection.commit()
+                    if begin is not None:
+                        # After the commit: a transaction that notifies would keep all others that do from theirs.
+                        cursor.execute(f"COMMIT{self.notifications.statements(tx.signals)}".encode(), prepare=False)
                     if tx.signals or tx.events:  # from here, since whoever asked may have been cancelled
                         loop.call_soon_threadsafe(self._committed, tx)
                     return result
                 except psycopg.Error as error:
-                    broken = bool(connection.driver_connection and connection.driver_connection.broken)
-                    if broken:
-                        connection.invalidate()
+                    if broken := connection.broken:
+                        pooled.invalidate()
                     deadlocked = isinstance(error, psycopg.errors.DeadlockDetected)
                     # A commit that broke off may have happened, so it is never tried again here.
                     if committing or not tries_left or not (broken or deadlocked):
@@ -65,3 +92,19 @@ class PostgresqlBackend:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._spare_thread.shutdown)
+
+
+def _cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[Any]:
+    if not connection.autocommit:
+        connection.autocommit = True  # the driver's own BEGIN would take a round trip to itself
+        connection.add_notify_handler(lambda _: None)  # or it would keep those that a pooler passes on
+    return connection.cursor()
+
+
+def _begin(cursor: psycopg.Cursor[Any], statements: str) -> float:
+    """The database's time."""
+    cursor.execute(statements.encode(), prepare=False)
+    while cursor.nextset():
+        pass
+    return float(cursor.fetchall()[0][0])

@@ -13,6 +13,9 @@ from .transaction import Transaction
 
 RunStatus = Literal["open", "done", "escalated", "closed"]
 
+# With its address after it, if it still has one: the topic that a closed run signals.
+CLOSED = "closed:"
+
 
 @dataclass(slots=True, kw_only=True)
 class Run:
@@ -48,8 +51,10 @@ class Run:
 _runs = Mapper(Run, schema.runs)
 
 
-def add(tx: Transaction, run: Run) -> Run:
+def add(tx: Transaction, run: Run, *, idle: float | None = None) -> Run:
     """Returns the run at that address, which is another if a second caller was quicker."""
+    if idle is not None:
+        run.idle_at = tx.now + idle
     if _runs.insert(tx, run, clause="ON CONFLICT DO NOTHING") or run.address is None:
         return run
     return at_address(tx, run.address) or add(tx, run)
@@ -79,20 +84,30 @@ def standing(tx: Transaction, run_id: str) -> tuple[RunStatus, int]:
 
 def save(tx: Transaction, run: Run) -> None:
     _runs.update(tx, run, "address", "status", "verdict", "failed_claims", "idle_at", "closed_at")
+    if run.status == "closed":
+        tx.signals.add(CLOSED + (run.address or ""))
 
 
-def mark_changed(tx: Transaction, run_id: str, *, idle_at: float, unless_closed: bool = False) -> bool:
+def mark_changed(tx: Transaction, run_id: str, *, idle: float, unless_closed: bool = False) -> bool:
     """Locks the run and drops its verdict. A run that was done is open again."""
     sql = (
         "UPDATE runs SET revision = revision + 1, verdict = NULL, idle_at = :idle_at,"
         " status = CASE status WHEN 'done' THEN 'open' ELSE status END WHERE id = :id"
     )
-    return bool(tx.run(sql + (" AND status <> 'closed'" if unless_closed else ""), id=run_id, idle_at=idle_at))
+    return bool(tx.run(sql + (" AND status <> 'closed'" if unless_closed else ""), id=run_id, idle_at=tx.now + idle))
 
 
 def mark_active(tx: Transaction, idle_times: Mapping[str, float]) -> None:
-    rows = [{"id": run_id, "idle_at": idle_at} for run_id, idle_at in sorted(idle_times.items())]
-    tx.run_many("UPDATE runs SET idle_at = :idle_at WHERE id = :id AND status <> 'closed'", rows)
+    """For each run, the seconds from now after which it counts as idle."""
+    sql = "UPDATE runs SET idle_at = :idle_at WHERE status <> 'closed' AND id "
+    if not tx.postgresql:
+        tx.run_many(sql + "= :id", [{"id": run_id, "idle_at": tx.now + idle} for run_id, idle in idle_times.items()])
+        return
+    # Few round trips, and the rows locked in the same order by every replica.
+    for idle in sorted(set(idle_times.values())):
+        ids = [run_id for run_id, each in idle_times.items() if each == idle]
+        in_order = "IN (SELECT id FROM runs WHERE id = ANY(:ids) ORDER BY id FOR UPDATE)"
+        tx.run(sql + in_order, ids=ids, idle_at=tx.now + idle)
 
 
 def gone_idle(tx: Transaction, *, limit: int) -> list[Run]:

@@ -182,6 +182,8 @@ locks = Table(
     Column("name", Text, primary_key=True),
     _text("holder"),
     _text("lease", nullable=True),
+    # 1 once another process waits for it.
+    _count("awaited", nullable=True),
     Index("locks_by_holder", "holder"),
     sqlite_with_rowid=False,
 )

@@ -14,6 +14,10 @@ from .transaction import Transaction
 
 Result = TypeVar("Result")
 
+# How often to look for other processes' work: when nothing tells us of it, and in case a signal was lost.
+_POLL_SECONDS = 0.25
+_FALLBACK_POLL_SECONDS = 2.0
+
 
 class Ledger:
     """`read` and `write` raise LedgerUnavailable, or whatever the work raised, having undone it.
@@ -26,6 +30,8 @@ class Ledger:
         self._listeners: dict[str, set[asyncio.Event]] = {}
         # Told the events of each transaction, once it has committed.
         self.on_events: Callable[[list[tuple[str, JsonObject]]], None] | None = None
+        # Told each topic that is signalled; or None, if some may have been missed.
+        self.on_signal: Callable[[str | None], None] = lambda _: None
         if engine.dialect.name == "sqlite":
             self._backend = SqliteBackend(engine, self._committed)
         else:
@@ -43,28 +49,56 @@ class Ledger:
 
     async def look_up(self, work: Callable[[Transaction], Result]) -> Result:
         """A quicker `read`, for one statement that finds one row by an index."""
-        backend = self._backend
-        return await (backend.look_up(work) if isinstance(backend, SqliteBackend) else backend.read(work))
+        return await self._backend.look_up(work)
 
     async def write(self, work: Callable[[Transaction], Result], *, durable: bool = True) -> Result:
         """Work that is not `durable` survives our own crash, but perhaps not the machine's."""
         return await self._backend.write(work, durable=durable)
 
+    async def write_urgently(self, work: Callable[[Transaction], Result]) -> Result:
+        """Not durable, and behind no other work of ours: a busy process must not pass for a dead one."""
+        if isinstance(self._backend, SqliteBackend):  # whatever is queued commits together
+            return await self._backend.write(work, durable=False)
+        return await self._backend.write_urgently(work)
+
     @contextmanager
-    def listening(self, topic: str) -> Generator[asyncio.Event]:
-        """An event that is set when work signals `topic`. Another process's work may not set it, so poll too."""
+    def listening(self, *topics: str) -> Generator[asyncio.Event]:
+        """An event that is set when work signals a topic. Look every `poll_seconds` too."""
         event = asyncio.Event()
-        listeners = self._listeners.setdefault(topic, set())
-        listeners.add(event)
+        for topic in topics:
+            self._listeners.setdefault(topic, set()).add(event)
         try:
             yield event
         finally:
-            listeners.discard(event)
+            for topic in topics:
+                self._listeners[topic].discard(event)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
+
+    @property
+    def hears_others(self) -> bool:
+        return not isinstance(self._backend, SqliteBackend) and self._backend.notifications.working
+
+    @property
+    def poll_seconds(self) -> float:
+        return _FALLBACK_POLL_SECONDS if self.hears_others else _POLL_SECONDS
+
+    async def keep_hearing(self) -> None:
+        """Passes on other processes' signals, where the database can carry them."""
+        if not isinstance(self._backend, SqliteBackend):
+            await self._backend.notifications.keep_hearing(
+                self._signal, lambda: self.write_urgently(lambda tx: tx.signals.add("check"))
+            )
+
+    def _signal(self, topic: str | None) -> None:
+        for listeners in self._listeners.values() if topic is None else [self._listeners.get(topic, ())]:
+            for event in listeners:
+                event.set()
+        self.on_signal(topic)
 
     def _committed(self, tx: Transaction) -> None:
         for topic in tx.signals:
-            for event in self._listeners.get(topic, ()):
-                event.set()
+            self._signal(topic)
         if tx.events and self.on_events is not None:
             asyncio.get_running_loop().call_soon(self.on_events, tx.events)  # its faults must not reach a commit
 

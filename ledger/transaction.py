@@ -11,6 +11,8 @@ from typing import Any, Protocol
 
 Row = Sequence[Any]
 
+CLOCK = "SELECT extract(epoch FROM clock_timestamp())"
+
 
 class LedgerUnavailable(Exception):
     """The database is down, locked or full. The transaction may or may not have committed."""
@@ -38,13 +40,13 @@ def _for_sqlite(sql: str) -> str:
 class Transaction:
     """SQL is written for PostgreSQL with `:name` parameters, and any row-locking clause last."""
 
-    __slots__ = ("_adapt", "_cursor", "_now", "_postgresql", "events", "signals")
+    __slots__ = ("_adapt", "_cursor", "_now", "events", "postgresql", "signals")
 
-    def __init__(self, cursor: Cursor, *, postgresql: bool) -> None:
+    def __init__(self, cursor: Cursor, *, postgresql: bool, now: float | None = None) -> None:
         self._cursor = cursor
-        self._postgresql = postgresql
+        self.postgresql = postgresql
         self._adapt = _for_postgresql if postgresql else _for_sqlite
-        self._now: float | None = None
+        self._now = now
         # Topics to wake listeners for, once this commits.
         self.signals: set[str] = set()
         # The type and data of each event that it appends.
@@ -54,10 +56,7 @@ class Transaction:
     def now(self) -> float:
         """The database's clock, so that replicas agree on leases and expiry."""
         if self._now is None:
-            if self._postgresql:
-                self._now = float(self.all("SELECT extract(epoch FROM clock_timestamp())")[0][0])
-            else:
-                self._now = time.time()
+            self._now = float(self.all(CLOCK)[0][0]) if self.postgresql else time.time()
         return self._now
 
     def run(self, sql: str, /, **parameters: Any) -> int:
@@ -66,7 +65,7 @@ class Transaction:
         return self._cursor.rowcount
 
     def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> int:
-        if self._postgresql:
+        if self.postgresql:
             # psycopg's executemany is a pipeline, in which the server never times out a client that has stalled.
             return sum(self.run(sql, **row) for row in rows)
         self._cursor.executemany(self._adapt(sql), rows)

@@ -40,6 +40,10 @@ class Background:
             log.error("the ledger is unavailable; trying again in the background", error=str(error))
             self.spawn(self._keep_trying(work))
 
+    def commit_later(self, work: Callable[[Transaction], object]) -> None:
+        """As `commit_or_keep_trying`, without waiting even for the first try."""
+        self.spawn(self.commit_or_keep_trying(work))
+
     async def _keep_trying(self, work: Callable[[Transaction], object]) -> None:
         while True:
             await asyncio.sleep(0.25)

@@ -1,6 +1,5 @@
 """A run that a host creates, with the case's context and what must be true at its end."""
 
-import time
 
 from ..approvals.principals import Principal
 from ..approvals.states import Refused
@@ -41,7 +40,6 @@ async def create_run(
         context=context,
         expect=expect,
         exact=int(exact),
-        idle_at=time.time() + workflow.idle,
     )
     reader = runtime.reader()
     scope = Scope(workflow.language, run_variables(run) | {"calls": []}, reader.rows)
@@ -50,5 +48,5 @@ async def create_run(
     watched = await reader.resolve(lambda: named_rows(guarded, scope))
     await reader.fetch(named)
     run.snapshots = [Change(ref, reader.rows[ref], None).to_json() | {"watch": ref in watched} for ref in named]
-    await runtime.ledger.write(lambda tx: runs.add(tx, run))
+    await runtime.ledger.write(lambda tx: runs.add(tx, run, idle=workflow.idle))
     return run, token

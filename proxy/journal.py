@@ -31,7 +31,7 @@ class Journal:
             log.error("the ledger is too far behind; this call is in the log only", call=call.id)
             return
         self._calls.append(call)
-        self._idle_times[call.run_id] = call.finished_at + idle
+        self._idle_times[call.run_id] = idle
         self._waiting.set()
 
     async def add_now(self, call: Call, *, idle: float) -> None:

@@ -60,7 +60,7 @@ class Lease:
                 return held
             return leases.take(tx, machine=self._machine, pid=os.getpid(), seconds=self._seconds)
 
-        lease_id = await self._ledger.write(renew_or_replace, durable=False)
+        lease_id = await self._ledger.write_urgently(renew_or_replace)
         if self.id == held:  # else another renewal came first, and a spare lease runs out unused
             if held and lease_id != held:
                 log.warning("our lease ran out; writes that were in flight are unknown until they answer")

@@ -13,9 +13,10 @@ from ..policies.results import as_object
 from .messages import ToolRequest
 
 RUN_KEY = "stategate/run"
+RUN_IS_CLOSED = "This run has been closed, and takes no more calls."
 _TOKEN_PREFIX = "sgr_"
 _LONGEST_NAME = 256
-# How long a read may go on in a run that another process has closed. Writes always check.
+# How long a read may go on in a run that another process has closed, if no signal tells us. Writes always check.
 _CACHE_SECONDS = 1.0
 
 
@@ -62,6 +63,7 @@ class RunFinder:
         self._ledger = ledger
         self._cache: dict[str, tuple[Run, float]] = {}
         self._forgot_at = 0.0
+        ledger.on_signal = self._forget_closed
 
     async def of_request(self, request: ToolRequest) -> Run:
         """Raises NoRun."""
@@ -77,7 +79,7 @@ class RunFinder:
         else:
             run = await self._of_name(request, carried)
         if run.status == "closed":
-            raise NoRun("This run has been closed, and takes no more calls.")
+            raise NoRun(RUN_IS_CLOSED)
         return run
 
     async def of_token(self, token: str) -> Run | None:
@@ -88,6 +90,9 @@ class RunFinder:
         if name is not None and not name.isprintable():
             raise NoRun("A run's name holds only printable characters.")
         address = address_of(principal.name, workflow.name, name)
+        # Another process may have just ended this run, and these calls must count in its successor.
+        if name is None and (workflow.uses_calls or request.params["name"] == "claim_done"):
+            self._cache.pop(address, None)
         if run := await self._at(address):
             return run
         fresh = Run(
@@ -97,9 +102,8 @@ class RunFinder:
             mode="optional" if name is None else "named",
             name=name,
             address=address,
-            idle_at=time.time() + workflow.idle,
         )
-        return await self._ledger.write(lambda tx: runs.add(tx, fresh), durable=False)
+        return await self._ledger.write(lambda tx: runs.add(tx, fresh, idle=workflow.idle), durable=False)
 
     async def _at(self, address: str) -> Run | None:
         run, read_at = self._cache.get(address, (None, 0.0))
@@ -114,6 +118,15 @@ class RunFinder:
             while started - self._cache[oldest := next(iter(self._cache))][1] >= _CACHE_SECONDS:
                 del self._cache[oldest]
         return run
+
+    def _forget_closed(self, topic: str | None) -> None:
+        if topic is None or topic == runs.CLOSED:
+            self._cache.clear()
+        elif topic.startswith(runs.CLOSED):
+            self._cache.pop(topic.removeprefix(runs.CLOSED), None)
+        else:
+            return
+        self._forgot_at = time.monotonic()
 
     def forget(self, run: Run) -> None:
         """Call this when the run may have been closed."""

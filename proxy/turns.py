@@ -1,4 +1,4 @@
-"""Queues this process's own calls for a name, so that only those of other processes need polling for."""
+"""Queues this process's own calls for a name, so that only those of other processes wait on the ledger."""
 
 import asyncio
 from collections.abc import Iterable

@@ -109,6 +109,7 @@ async def serving(runtime: Runtime, only: Collection[str] | None = None) -> Asyn
     taking = [
         asyncio.create_task(Worker(runtime, _HANDLERS | _delivery_handlers(stopping), only).keep_working()),
         asyncio.create_task(_keep_sweeping(runtime)),
+        asyncio.create_task(runtime.ledger.keep_hearing()),
         asyncio.create_task(gauges.keep_refreshing(runtime)),
     ]
     try:

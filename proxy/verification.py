@@ -1,6 +1,5 @@
 """Reads a run's rows afresh, judges them, and records the verdict."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -19,7 +18,7 @@ from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import Scope
 from ..postconditions.live import RunEvidence, Write, judge_run
 from ..postconditions.records import Change
-from .calls.locking import run_lock
+from .calls.locking import outwait_writes
 from .calls.readback import stored_changes
 from .calls.rounds import is_half_made
 from .calls.unknowns import look_again
@@ -72,9 +71,7 @@ async def verify(
 ) -> Run:
     """The run, with its new verdict."""
     # A model may send its last write and its claim together.
-    lock = [run_lock(run_id)]
-    if await runtime.turns.take(lock, asyncio.get_running_loop().time() + _WAIT_FOR_WRITES):
-        runtime.turns.give_back(lock)
+    await outwait_writes(runtime, run_id, _WAIT_FOR_WRITES)
     tries_left = _TRIES
     with spans.child("verify", {names.RUN: run_id, names.TRIGGER: trigger}) as span:
         while True:

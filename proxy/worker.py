@@ -19,11 +19,9 @@ log = structlog.get_logger()
 
 Handler = Callable[[Runtime, Job], Awaitable[None]]
 
-# How soon we notice a job that another process added.
-_POLL_SECONDS = 0.25
 _AT_ONCE_IN_A_LANE = 16
 _STRAYS_SECONDS = 2.0
-# These lanes end in a workflow's name, and need its upstreams.
+# These lanes name a workflow next, and need its upstreams.
 _WORKFLOW_LANES = ("approved", "verify")
 
 
@@ -38,8 +36,8 @@ class Worker:
         self._freed_strays_at = time.monotonic()
 
     def _can_take(self, lane: str) -> bool:
-        kind, _, workflow = lane.partition(":")
-        ours = self._only is None or kind not in _WORKFLOW_LANES or workflow in self._only
+        kind, *rest = lane.split(":")
+        ours = self._only is None or kind not in _WORKFLOW_LANES or rest[0] in self._only
         return ours and self._busy[lane] < _AT_ONCE_IN_A_LANE
 
     async def keep_working(self) -> None:
@@ -63,7 +61,7 @@ class Worker:
 
     async def _start_due_jobs(self, woken: asyncio.Event) -> float:
         """Returns the time until more may be due."""
-        runtime, pause = self._runtime, _POLL_SECONDS
+        runtime, pause = self._runtime, self._runtime.ledger.poll_seconds
         for lane, wait in (await runtime.ledger.read(jobs.waits)).items():
             if not self._can_take(lane):
                 continue

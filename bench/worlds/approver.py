@@ -40,7 +40,7 @@ async def decide(runtime: Runtime, approval_id: str, *, approve: bool) -> None:
         return approval
 
     quorum = max(rule["quorum"] for rule in (await current()).rules) if approve else 1
-    with runtime.ledger.listening(approvals.CHANGED) as changed:
+    with runtime.ledger.listening(approval_id) as changed:
         for number in range(1, quorum + 1):
             voter = Principal(f"scripted approver {number}", frozenset({"approver"}), frozenset({EVERY_GROUP}))
             decision, reason = ("approve", None) if approve else ("reject", _REASON)

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from ...ledger import runs
 from ...ledger.approvals import Approval
 from ...ledger.calls import Call, CallStatus
 from ...ledger.runs import Run
+from ...ledger.transaction import Transaction
 from ...policies.policy import Workflow
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.language import Scope
 from ..catalog import Listed
 from ..messages import Notify
 from ..records.reader import Reader
+from ..run_finder import RUN_IS_CLOSED
 from ..runtime import Runtime
 from ..sending import Dispatch
 
@@ -49,7 +52,7 @@ class Stop(Exception):
 
 class RunClosed(Stop):
     def __init__(self) -> None:
-        super().__init__("denied", "This run has been closed, and takes no more calls.")
+        super().__init__("denied", RUN_IS_CLOSED)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -73,6 +76,11 @@ class ActiveCall:
     @property
     def meta(self) -> JsonObject:
         return self.params.get("_meta") or {}
+
+    def change_run(self, tx: Transaction) -> None:
+        """Locks the run, and drops its verdict. Raises RunClosed."""
+        if not runs.mark_changed(tx, self.run.id, idle=self.workflow.idle, unless_closed=True):
+            raise RunClosed
 
     def scope(self, reader: Reader) -> Scope:
         variables = {

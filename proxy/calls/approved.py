@@ -91,8 +91,9 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
                 raise TryLater("the tool has not finished", delay=_pause(job))
         except Stop as stop:
             # Another write's lock or block is waited out until the request would have expired; a fault, briefly.
-            in_line = isinstance(stop, Blocked) and time.time() < approval.expires_at
-            is_new_fault = job.attempts < _TRIES or (job.error != stop.note and time.time() < approval.expires_at)
+            in_time = await runtime.ledger.look_up(lambda tx: tx.now) < approval.expires_at
+            in_line = isinstance(stop, Blocked) and in_time
+            is_new_fault = job.attempts < _TRIES or (job.error != stop.note and in_time)
             if in_line or (stop.error_class == "transient" and is_new_fault):
                 raise TryLater(stop.note, delay=_pause(job)) from None
             await _end_unsent(runtime, approval, stop)
@@ -123,7 +124,7 @@ async def resume(active: ActiveCall) -> Call:
             active.call.result, active.call.finished_at = None, time.time()
             stop.mark(active.call)
             await runtime.ledger.write(lambda tx: _end_round(tx, active.call))
-    return await runtime.ledger.read(lambda tx: calls.get(tx, call_id)) or active.call
+    return await runtime.ledger.look_up(lambda tx: calls.get(tx, call_id)) or active.call
 
 
 def _end_round(tx: Transaction, call: Call) -> None:
@@ -139,7 +140,7 @@ async def _send_stored(active: ActiveCall) -> None:
     plan = await make_plan(active, active.runtime.reader())
     is_edited = active.approval is not None and active.approval.original_arguments is not None
     async with locking(active, plan.touches, fingerprint(call.tool, call.arguments) if is_edited else None) as held:
-        stored = await active.runtime.ledger.read(lambda tx: calls.get(tx, call.id))
+        stored = await active.runtime.ledger.look_up(lambda tx: calls.get(tx, call.id))
         if stored and (stored.status, stored.evidence.get("round")) == (call.status, call.evidence.get("round")):
             await _judge_and_send(active, plan, held)
 

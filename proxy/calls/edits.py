@@ -1,6 +1,5 @@
 """Takes a ballot from any channel. Edited arguments go through the schema and the rules first."""
 
-import time
 from dataclasses import replace
 
 from ...approvals.deciding import Ballot, Edit, check_ballot, decide
@@ -24,11 +23,11 @@ async def cast_ballot(runtime: Runtime, ballot: Ballot, arguments: JsonObject | 
 
 async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -> Edit | None:
     """None if they are the arguments that the request has already."""
-    found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, ballot.approval_id))
+    found, now = await runtime.ledger.read(lambda tx: (approval_call_and_run(tx, ballot.approval_id), tx.now))
     if found is None:
         raise Refused(404, f"There is no approval {ballot.approval_id}.")
     approval, call, run = found
-    check_ballot(approval, ballot, time.time())
+    check_ballot(approval, ballot, now)
     reader = runtime.reader()
     try:
         active = await revive(runtime, approval, replace(call, arguments=arguments), run)

@@ -18,6 +18,15 @@ UNKNOWN = (
 )
 
 
+def mark_unknown(call: Call) -> None:
+    call.status, call.result, call.note = "unknown", None, UNKNOWN
+
+
+def mark_unchanged(call: Call) -> None:
+    """Drops the rows that were read before it, so that no verdict takes their later changes for its doing."""
+    call.evidence["changes"] = call.evidence["watched"] = []
+
+
 def record_ending(
     tx: Transaction, policy: Policy, call: Call, workflow: str, *, only_from: str | None = None, actor: str = OURSELVES
 ) -> bool:
@@ -26,7 +35,7 @@ def record_ending(
     Without `only_from`, this is the sender's own word. That stands even if it comes so late that
     the write was given up for unknown, or settled, meanwhile.
     """
-    runs.mark_changed(tx, call.run_id, idle_at=lifecycle.idle_time(policy, workflow))
+    runs.mark_changed(tx, call.run_id, idle=lifecycle.idle_time(policy, workflow))
     stored, lease = calls.status_and_lease(tx, call.id)
     if only_from is None and call.status == "unknown":
         only_from = "sending"
@@ -47,5 +56,6 @@ def record_ending(
         data = {**call_view(call), "workflow": workflow, "context": run.context}
         publish(tx, policy, kind, data, run_id=run.id, subject=call.id, actor=actor)
     if call.approval_id is not None:
+        tx.signals.add(call.approval_id)  # even if its tool only asks for input, which moves no approval
         lifecycle.end_sent(tx, policy, call.approval_id, call, actor=actor)
     return True

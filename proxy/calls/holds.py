@@ -1,22 +1,22 @@
 """Holds a call for a person, with what they need to decide it."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ...approvals import lifecycle
 from ...approvals.forecast import as_read, forecast
 from ...approvals.states import Refused
-from ...ledger import approvals, calls, runs
+from ...ledger import calls
 from ...ledger.approvals import Approval, HeldBy
 from ...ledger.calls import Call
-from ...ledger.transaction import Transaction
+from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.decisions import Decision, Match, Plan
 from ...postconditions.jsontext import JsonObject
 from ..background import wait_for
 from ..records.reader import Reader
-from .active import ActiveCall, RunClosed, Stop
+from .active import ActiveCall, Stop
 from .checks import sentence
 from .locking import Locks
 from .rounds import awaits_sending
@@ -76,9 +76,7 @@ async def hold(
     )
 
     def record(tx: Transaction) -> None:
-        idle_at = lifecycle.idle_time(runtime.policy, run.workflow)
-        if not runs.mark_changed(tx, run.id, idle_at=idle_at, unless_closed=True):
-            raise RunClosed
+        active.change_run(tx)
         held.confirm(tx)
         approval.created_at, approval.expires_at = tx.now, tx.now + min(match.rule.expires for match in matches)
         calls.add(tx, call)
@@ -97,16 +95,17 @@ async def hold(
     held.ours_to_release = False
 
 
-async def wait_for_decision(active: ActiveCall, call_id: str) -> Call | None:
+async def wait_for_decision(active: ActiveCall, call_id: str, approval_id: str) -> Call | None:
     """The call once it has an ending, if that comes within the workflow's `hold_wait`."""
     ledger = active.runtime.ledger
     deadline = time.monotonic() + active.workflow.hold_wait
-    with ledger.listening(approvals.CHANGED) as changed:
-        while (left := deadline - time.monotonic()) > 0:
-            await wait_for(changed, min(left, 0.25))
+    with ledger.listening(approval_id) as changed:
+        while True:
             changed.clear()
-            call = await ledger.read(lambda tx: calls.get(tx, call_id))
-            if call is not None and call.status != "sending" and not awaits_sending(call):
-                return call
-            await asyncio.sleep(0.01)  # other approvals' changes wake us too
-    return None
+            with suppress(LedgerUnavailable):  # the call is held all the same
+                call = await ledger.look_up(lambda tx: calls.get(tx, call_id))
+                if call is not None and call.status != "sending" and not awaits_sending(call):
+                    return call
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            await wait_for(changed, min(left, ledger.poll_seconds))

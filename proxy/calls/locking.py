@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from ...ledger import calls, locks, runs
 from ...ledger.calls import Call
-from ...ledger.locks import Obstacle
+from ...ledger.locks import BUSY, Obstacle
 from ...ledger.mapping import new_id
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...postconditions.records import Ref
+from ..background import wait_for
+from ..runtime import Runtime
 from .active import ActiveCall, RunClosed, Stop
 from .unknowns import look_again
 
@@ -53,7 +55,7 @@ class Locks:
         locks.release(tx, self.holder, self.lease)
 
 
-def run_lock(run_id: str) -> str:
+def _run_lock(run_id: str) -> str:
     return f"run:{run_id}"
 
 
@@ -69,12 +71,12 @@ async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | No
     runtime = active.runtime
     # A stored call may be tried several times, and no try may take another's locks for its own.
     holder = new_id("try") if active.resumed else active.call.id
-    held = Locks([run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], holder, runtime.lease.id)
+    held = Locks([_run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], holder, runtime.lease.id)
     deadline = asyncio.get_running_loop().time() + runtime.policy.limits.lock_wait
     if not await runtime.turns.take(held.names, deadline):
-        held.obstacle = Obstacle("", is_block=False)
+        held.obstacle = BUSY
         if fingerprint is not None:
-            held.earlier = await runtime.ledger.read(lambda tx: calls.recall(tx, active.run.id, fingerprint))
+            held.earlier = await runtime.ledger.look_up(lambda tx: calls.recall(tx, active.run.id, fingerprint))
         yield held
         return
     try:
@@ -83,7 +85,7 @@ async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | No
     except LedgerUnavailable:
         if held.ours_to_release:  # without keeping the caller for a second wait on the ledger
             held.ours_to_release = False
-            runtime.background.spawn(runtime.background.commit_or_keep_trying(held.release))
+            runtime.background.commit_later(held.release)
         raise
     finally:
         try:
@@ -104,20 +106,33 @@ async def _acquire(active: ActiveCall, held: Locks, fingerprint: str | None, dea
             raise RunClosed
         held.earlier = None if fingerprint is None else calls.recall(tx, run_id, fingerprint)
 
-    pause, looked_at = 0.005, set[str]()
-    while True:
-        held.lease, held.ours_to_release = runtime.lease.id, True
-        await runtime.ledger.write(enter, durable=False)
-        if held.obstacle is None:
-            return
-        held.ours_to_release = False
-        if held.obstacle.is_block:
-            # The rows may show by now that the unknown write landed.
-            if held.obstacle.holder in looked_at or not await look_again(runtime, held.obstacle.holder):
+    ledger, pause, looked_at = runtime.ledger, 0.005, set[str]()
+    with ledger.listening(*held.names) as freed:
+        while True:
+            freed.clear()
+            held.lease, held.ours_to_release = runtime.lease.id, True
+            await ledger.write(enter, durable=False)
+            if held.obstacle is None:
                 return
-            looked_at.add(held.obstacle.holder)
-        elif asyncio.get_running_loop().time() + pause > deadline:
-            return
-        else:
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 0.1)
+            held.ours_to_release = False
+            if held.obstacle.is_block:
+                # The rows may show by now that the unknown write landed.
+                if held.obstacle.holder in looked_at or not await look_again(runtime, held.obstacle.holder):
+                    return
+                looked_at.add(held.obstacle.holder)
+            elif (left := deadline - asyncio.get_running_loop().time()) < pause:
+                return
+            else:
+                will_hear = ledger.hears_others and held.obstacle != BUSY
+                await wait_for(freed, min(ledger.poll_seconds, left) if will_hear else pause)
+                pause = min(pause * 1.5, 0.1)
+
+
+async def outwait_writes(runtime: Runtime, run_id: str, seconds: float) -> None:
+    """Until the run has no write under way in any process, or the time is up."""
+    name, loop = _run_lock(run_id), asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    if await runtime.turns.take([name], deadline):
+        runtime.turns.give_back([name])
+    while loop.time() < deadline and await runtime.ledger.look_up(lambda tx: locks.holder_of(tx, name)):
+        await asyncio.sleep(0.05)

@@ -46,7 +46,7 @@ async def handle(active: ActiveCall) -> JsonObject:
     reply = await asyncio.shield(active.runtime.background.spawn(_guard(active, plan, plan_may_change)))
     outcome = reply["_meta"][OUTCOME]
     if outcome["status"] == "held" and active.workflow.hold_wait:
-        decided = await wait_for_decision(active, outcome["call"])
+        decided = await wait_for_decision(active, outcome["call"], outcome["approval"])
         return reply if decided is None else stored_reply(active, decided)
     return reply
 

@@ -3,17 +3,16 @@
 import time
 from dataclasses import replace
 
-from ...approvals.lifecycle import idle_time
-from ...ledger import calls, locks, runs
+from ...ledger import calls, locks
 from ...ledger.calls import Call
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.decisions import Plan
-from .active import ActiveCall, RunClosed, Stop
+from .active import ActiveCall, Stop
 from .checks import apply_rules, load_history
-from .endings import UNKNOWN, record_ending
+from .endings import mark_unknown, record_ending
 from .locking import Locks
 from .readback import stored_changes
-from .writes import AlreadyTaken, send_and_record
+from .writes import AlreadyTaken, commit_sending, send_and_record
 
 # Servers forget idempotency keys, commonly after a day.
 _KEY_SECONDS = 3600
@@ -56,15 +55,13 @@ async def resend(active: ActiveCall, plan: Plan, held: Locks) -> Call | None:
 
 async def _reopen(active: ActiveCall, held: Locks) -> Locks:
     """Commits `sending` once more, and turns the call's blocks back into locks."""
-    runtime, call, workflow = active.runtime, active.call, active.workflow.name
+    call = active.call
     taken = Locks(held.names, call.id, held.lease)
     call.status, call.lease, call.result, call.note = "sending", held.lease, None, None
     call.evidence["resent"] = held.holder
     call.evidence.pop("error", None)
 
     def begin(tx: Transaction) -> None:
-        if not runs.mark_changed(tx, call.run_id, idle_at=idle_time(runtime.policy, workflow), unless_closed=True):
-            raise RunClosed
         if calls.status_and_lease(tx, call.id)[0] != "unknown":
             raise AlreadyTaken
         held.release(tx)
@@ -75,15 +72,10 @@ async def _reopen(active: ActiveCall, held: Locks) -> Locks:
         calls.save(tx, call)
 
     def take_back(tx: Transaction) -> None:
-        runs.lock(tx, call.run_id)
         stored = calls.get(tx, call.id)
         if stored is not None and stored.evidence.get("resent") == held.holder:
-            stored.status, stored.note = "unknown", UNKNOWN
-            record_ending(tx, runtime.policy, stored, workflow, only_from="sending")
+            mark_unknown(stored)
+            record_ending(tx, active.runtime.policy, stored, active.workflow.name, only_from="sending")
 
-    try:
-        await runtime.ledger.write(begin)
-    except LedgerUnavailable:  # the commit may have happened all the same
-        runtime.background.spawn(runtime.background.commit_or_keep_trying(take_back))
-        raise
+    await commit_sending(active, begin, take_back)
     return taken

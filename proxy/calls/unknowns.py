@@ -15,7 +15,7 @@ from ...postconditions.language import Scope
 from ..runtime import Runtime
 from ..telemetry import spans
 from ..variables import other_calls, run_variables
-from .endings import UNKNOWN, record_ending
+from .endings import mark_unchanged, mark_unknown, record_ending
 from .readback import LANDED, ReadBack, read_back
 
 _LOOKS = 300  # about a day's worth
@@ -35,7 +35,7 @@ async def take_over_orphans(runtime: Runtime) -> None:
     def take_over(tx: Transaction) -> None:
         for call in calls.orphaned(tx):
             run = runs.lock(tx, call.run_id)
-            call.status, call.note = "unknown", UNKNOWN
+            mark_unknown(call)
             call.evidence["error"] = "the process that sent it stopped before it recorded the answer"
             record_ending(tx, runtime.policy, call, run.workflow, only_from="sending")
         locks.free_orphans(tx)
@@ -75,6 +75,12 @@ async def _read_back(runtime: Runtime, call: Call, run: Run, case: Case) -> Read
     )
 
 
+def _mark_landed(call: Call, seen: ReadBack, note: str) -> None:
+    # Watched rows are not locked, so after so long their changes may be anyone's.
+    replace(seen, watched=[]).keep_in(call, made=True)
+    call.status, call.error_class, call.result, call.note = "ok", "ok", None, note
+
+
 async def _commit(runtime: Runtime, call: Call, run: Run, actor: str) -> bool:
     def end(tx: Transaction) -> bool:
         return record_ending(tx, runtime.policy, call, run.workflow, only_from="unknown", actor=actor)
@@ -94,9 +100,7 @@ async def look_again(runtime: Runtime, call_id: str) -> bool:
     with spans.following("look again", call, run.workflow):
         seen = await _read_back(runtime, call, run, case)
     if seen.shows_it_landed:
-        # Watched rows are not locked, so after so long their changes may be anyone's.
-        replace(seen, watched=[]).keep_in(call, made=True)
-        call.status, call.error_class, call.result, call.note = "ok", "ok", None, LANDED
+        _mark_landed(call, seen, LANDED)
         await _commit(runtime, call, run, OURSELVES)
     return seen.shows_it_landed
 
@@ -112,11 +116,9 @@ async def settle(runtime: Runtime, call: Call, run: Run, *, landed: bool, actor:
         raise Refused(409, f"Call {call.id} is {call.status}; only an unknown write can be settled.")
     if landed:
         seen = await _read_back(runtime, call, run, _case_of(runtime, call, run) or Case("write"))
-        replace(seen, watched=[]).keep_in(call, made=True)
-        call.status, call.error_class, call.note = "ok", "ok", _CONFIRMED
+        _mark_landed(call, seen, _CONFIRMED)
     else:
-        call.evidence["changes"] = call.evidence["watched"] = []
-        call.status, call.note = "error", _NOT_MADE
-    call.result = None
+        mark_unchanged(call)
+        call.status, call.result, call.note = "error", None, _NOT_MADE
     if not await _commit(runtime, call, run, actor):
         raise Refused(409, f"Call {call.id} has just been settled by someone else.")

@@ -1,11 +1,11 @@
 """Makes a write: read before, journal, send, read after, journal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import structlog
 
-from ...approvals.lifecycle import idle_time, send_later
+from ...approvals.lifecycle import send_later
 from ...ledger import calls, locks, runs
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.advice import error_text
@@ -17,9 +17,9 @@ from ...postconditions.live import named_rows
 from ...postconditions.records import Change, Ref, Unreadable
 from ..records.reader import Reader
 from ..sending import Answer
-from .active import ActiveCall, RunClosed, Stop
+from .active import ActiveCall, Stop
 from .checks import sentence, warnings_of
-from .endings import UNKNOWN, record_ending
+from .endings import UNKNOWN, mark_unchanged, mark_unknown, record_ending
 from .locking import Locks
 from .readback import LANDED, ReadBack, read_back
 from .reads import advice_on
@@ -51,7 +51,7 @@ async def send_and_record(active: ActiveCall, plan: Plan, decision: Decision, he
         await _conclude(active, plan, answer, held)
     except Exception:
         log.exception("a write failed inside the proxy", call=call.id)
-        call.status, call.result, call.note = "unknown", None, UNKNOWN
+        mark_unknown(call)
     if call.status == "ok":
         call.note = "\n".join([*filter(None, [call.note]), *warnings_of(decision), *_edit_notice(active)]) or None
     await runtime.background.commit_or_keep_trying(
@@ -94,10 +94,6 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
         call.evidence["try"] = held.holder
 
     def begin(tx: Transaction) -> None:
-        if not runs.mark_changed(
-            tx, call.run_id, idle_at=idle_time(runtime.policy, active.workflow.name), unless_closed=True
-        ):
-            raise RunClosed
         held.confirm(tx)
         if not active.resumed:
             calls.add(tx, call)
@@ -109,7 +105,6 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
         locks.hand_over(tx, held.holder, held.lease, to=call.id)
 
     def take_back(tx: Transaction) -> None:
-        runs.lock(tx, call.run_id)
         held.release(tx)
         stored = calls.get(tx, call.id)
         if stored is None or (stored.status, stored.lease) != ("sending", held.lease):
@@ -119,7 +114,7 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
             record_ending(tx, runtime.policy, call, active.workflow.name)
         elif stored.evidence["try"] == held.holder:  # it waits for its next try, so that no approval is spent
             if not has_begun(unsent):
-                unsent.evidence["changes"] = unsent.evidence["watched"] = []
+                mark_unchanged(unsent)
             calls.save(tx, unsent)
             locks.release(tx, call.id, held.lease)
             if active.approval is not None:  # its job may have found it `sending`, and ended
@@ -127,15 +122,30 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
 
     held.ours_to_release = False
     try:
-        await runtime.ledger.write(begin)
-    except LedgerUnavailable:
-        # The commit may have happened all the same, and we know that nothing will be sent.
+        await commit_sending(active, begin, take_back)
+    except (Stop, AlreadyTaken, LedgerUnavailable) as error:
         call.lease = call.position = None
-        runtime.background.spawn(runtime.background.commit_or_keep_trying(take_back))
+        held.ours_to_release = not isinstance(error, LedgerUnavailable)  # else `take_back` does it
         raise
-    except (Stop, AlreadyTaken):
-        call.lease = call.position = None
-        held.ours_to_release = True
+
+
+async def commit_sending(
+    active: ActiveCall, begin: Callable[[Transaction], None], take_back: Callable[[Transaction], None]
+) -> None:
+    """A commit that fails may have happened all the same. Nothing will be sent, so `take_back` then undoes it."""
+
+    def commit(tx: Transaction) -> None:
+        active.change_run(tx)
+        begin(tx)
+
+    def undo(tx: Transaction) -> None:
+        runs.lock(tx, active.run.id)
+        take_back(tx)
+
+    try:
+        await active.runtime.ledger.write(commit)
+    except LedgerUnavailable:
+        active.runtime.background.commit_later(undo)
         raise
 
 
@@ -152,16 +162,16 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
     call.result, call.error_class = answer.outcome.result, classification.error_class
     call.attempts += answer.attempts
     answer.earlier_doubt |= "resent" in call.evidence
-    if answer.asks_for_input and not answer.earlier_doubt:
-        await _await_input(active, plan)
-        return
     if answer.asks_for_input:
-        call.status, call.result, call.note = "unknown", None, UNKNOWN
+        if answer.earlier_doubt:
+            mark_unknown(call)
+        else:
+            await _await_input(active, plan)
         return
     doubt = answer.earlier_doubt or has_begun(call)
     surely_unsent = not classification.succeeded and classification.effect == "none" and not doubt
     if surely_unsent or (call.effect == "read" and not classification.succeeded):
-        call.evidence["changes"] = call.evidence["watched"] = []
+        mark_unchanged(call)
         call.status = "error"
         call.note = "\n".join(advice_on(active, answer, is_write=call.effect != "read", nothing_changed=True))
         return
@@ -177,7 +187,7 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
     rests_on_rows = seen.check.contradicted if classification.succeeded else call.status == "ok"
     if rests_on_rows and not await active.runtime.lease.is_held(held.lease):
         # Our locks are gone, so what we saw may be another write's doing.
-        call.status, call.result, call.note = "unknown", None, UNKNOWN
+        mark_unknown(call)
         return
     seen.keep_in(call, made=call.status in ("ok", "unconfirmed"))
     if seen.unnamed is not None:
@@ -193,7 +203,7 @@ async def _await_input(active: ActiveCall, plan: Plan) -> None:
     if has_begun(call):
         seen.keep_in(call, made=False)
     else:
-        call.evidence["changes"] = call.evidence["watched"] = []
+        mark_unchanged(call)
 
 
 def _explain(active: ActiveCall, answer: Answer, seen: ReadBack) -> None:

@@ -56,7 +56,7 @@ APPROVAL_STEPS = {
 # By the function that defines each one's work.
 COMMITS = {
     "locks": "calls.locking:_acquire",
-    "sending": "calls.writes:_journal_sending",
+    "sending": "calls.writes:commit_sending",
     "ending": "calls.writes:send_and_record",
     "hold": "calls.holds:hold",
     "decision": "calls.edits:cast_ballot",
