@@ -12,6 +12,10 @@ MOST_DISTINCT_ROWS = 2_000
 _BYTES_PER_CHARACTER = 8
 
 
+class TooCostly(ValueError):
+    """The work was cut short, and has no answer."""
+
+
 class Budget(Protocol):
     def allows_more(self) -> bool:
         """Once false, it stays so until the outermost expression is settled."""
@@ -32,6 +36,12 @@ BUDGET: ContextVar[Budget | None] = ContextVar("budget", default=None)
 def allows_more() -> bool:
     budget = BUDGET.get()
     return budget is None or budget.allows_more()
+
+
+def keep_to_budget() -> None:
+    """For long work that is no expression."""
+    if (budget := BUDGET.get()) and not budget.allows_more():
+        budget.settle(outermost=True)
 
 
 def reserve(values: list[Any]) -> bool:

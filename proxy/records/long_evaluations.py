@@ -8,8 +8,7 @@ from pathlib import Path
 from time import perf_counter, thread_time
 from typing import TypeVar
 
-from ...postconditions.budgets import BUDGET, Budget
-from ...postconditions.cel_runtime import CelError
+from ...postconditions.budgets import BUDGET, Budget, TooCostly
 
 Result = TypeVar("Result")
 
@@ -91,11 +90,11 @@ class Allowance:
         if seconds < _LOOK_SECONDS:
             return None
         if seconds > EXPRESSION_SECONDS:
-            return f"the expression takes more than {EXPRESSION_SECONDS} s on data this large"
+            return f"it takes more than {EXPRESSION_SECONDS} s on data this large"
         if self._used + seconds > DECISION_SECONDS:
-            return f"the expressions of one decision take more than {DECISION_SECONDS} s on data this large"
+            return f"one decision takes more than {DECISION_SECONDS} s on data this large"
         if self._reserved + _resident_bytes() - self._bytes_before > DECISION_BYTES:
-            return f"the expression takes more than {DECISION_BYTES >> 20} MiB on data this large"
+            return f"it takes more than {DECISION_BYTES >> 20} MiB on data this large"
         return None
 
     def reserve(self, size: int) -> None:
@@ -107,7 +106,7 @@ class Allowance:
             self._used += thread_time() - self._began
             self._begin_expression()
         if refusal is not None:
-            raise CelError(refusal)
+            raise TooCostly(refusal)
 
 
 def _resident_bytes() -> int:
