@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Table
@@ -35,21 +36,27 @@ def _update(table: str, columns: tuple[str, ...]) -> str:
     return f"UPDATE {table} SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE id = :id"
 
 
+@cache
+def _getter(columns: tuple[str, ...]) -> Callable[[object], tuple[Any, ...]]:
+    """For two columns or more."""
+    return attrgetter(*columns)
+
+
 class Mapper(Generic[Model]):
     """Maps a dataclass whose fields are named as the table's columns."""
 
     def __init__(self, model: Callable[..., Model], table: Table) -> None:
         self._model = model
         self._table = table.name
-        self._columns = [column.name for column in table.columns]
+        self._columns = tuple(column.name for column in table.columns)
         self._all_but_id = tuple(name for name in self._columns if name != "id")
         self._json = frozenset(column.name for column in table.columns if column.info.get("json"))
         names = ", ".join(self._columns)
         self._select = f"SELECT {names} FROM {table.name} "
         self._insert = f"INSERT INTO {table.name} ({names}) VALUES ({', '.join(f':{c}' for c in self._columns)}) "
 
-    def _values(self, item: Model, columns: Iterable[str]) -> dict[str, Any]:
-        values = {name: getattr(item, name) for name in columns}
+    def _values(self, item: Model, columns: tuple[str, ...]) -> dict[str, Any]:
+        values = dict(zip(columns, _getter(columns)(item), strict=False))
         for name in self._json:
             if values.get(name) is not None:
                 values[name] = dumps(values[name])

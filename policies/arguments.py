@@ -58,6 +58,23 @@ class ArgumentChecker:
         except (ValueError, RecursionError) as error:
             return str(error)[:_LONGEST_COMPLAINT]
 
+    @cached_property
+    def _plain_names(self) -> dict[str, bool]:
+        """The arguments that an agent may give, and whether text in each stays text."""
+        names = (name for name in self._outline.names if name not in self._hidden and not _UNSENDABLE.search(name))
+        return {name: not _takes_only_numbers(self._outline.member(name)) for name in names}
+
+    def _are_plain(self, arguments: JsonObject) -> bool:
+        """Whether nothing in them needs coercing or explaining, as in most calls."""
+        names = self._plain_names
+        for name, value in arguments.items():
+            if type(value) is str:
+                if not names.get(name) or not value.isascii() or "\0" in value:
+                    return False
+            elif name not in names or not (value is None or isinstance(value, int)):
+                return False
+        return True
+
     def check(self, arguments: JsonObject, pinned: JsonObject, *, closed: bool) -> JsonObject:
         """A new dict, with `pinned` in it. `closed` also refuses undeclared arguments. Raises BadArguments.
 
@@ -69,6 +86,8 @@ class ArgumentChecker:
                 f"No call to {self._tool.name} can be checked, because its server gives an unusable input schema "
                 f"({validator}). Other arguments will not help; tell the user."
             )
+        if not pinned and self._are_plain(arguments) and validator.is_valid(arguments):
+            return dict(arguments)
         merged = {name: value for name, value in {**arguments, **pinned}.items() if name not in self._filled}
         self._refuse(self._unsendable(merged, ()))
         checked = self.coerce(merged)
@@ -129,9 +148,14 @@ def _members(value: Json) -> Iterable[tuple[str | int, Json]]:
     return as_object(value).items() or enumerate(as_items(value))
 
 
+def _takes_only_numbers(outline: Outline) -> bool:
+    """As against text: it may take other types too."""
+    return "string" not in outline.types and not outline.types.isdisjoint(("number", "integer"))
+
+
 def _coerced(value: Json, outline: Outline, depth: int) -> Json:
     if isinstance(value, str):
-        if "string" in outline.types or not outline.types & {"number", "integer"} or not _NUMBER.fullmatch(value):
+        if not _takes_only_numbers(outline) or not _NUMBER.fullmatch(value):
             return value
         exact = Decimal(value)
         return int(exact) if "number" not in outline.types and exact == int(exact) else loads(value)

@@ -87,10 +87,14 @@ def pinned_arguments(tool: Tool, scope: Scope) -> JsonObject:
     return dict(_each(pinned, tool.pin))
 
 
+def fixed_plan(tool: Tool) -> Plan | None:
+    """The plan of every call to a tool that has nothing to evaluate."""
+    case = tool.cases[0]
+    return None if case.when or case.touches or case.expected_rows else Plan(case.effect, case, ())
+
+
 def plan_call(tool: Tool, scope: Scope) -> Plan:
     case = _first_case(tool, scope)
-    if not case.touches and not case.expected_rows:
-        return Plan(case.effect, case, ())
     declared = [(record, key, True) for record, key in case.touches.items()]
     # An `expect` may well not apply to this call, so its key need not be computable; it is judged after the call.
     expected = [(record, key, False) for record, key in case.expected_rows]
@@ -111,7 +115,7 @@ _ALLOWED = Decision("allow", ())
 def decide(workflow: Workflow, tool: Tool, plan: Plan, scope: Scope) -> Decision:
     """Every rule is evaluated. Deny beats hold beats warn, and a rule that cannot be evaluated denies."""
     suspects = workflow.screen_for(tool.name).suspects(scope)
-    found = _each(lambda rule: _match(rule, scope, workflow.shadow or rule.shadow), suspects)
+    found = _each(lambda rule: _match(rule, scope, workflow.shadow or rule.shadow), suspects) if suspects else []
     matches = [match for match in found if match is not None]
     if plan.effect == "irreversible":
         message = f"{tool.name} cannot be undone, so a person must approve it."

@@ -1,7 +1,6 @@
 """What a tool's result says, as text or as a value."""
 
 from numbers import Number
-from typing import cast
 
 from ..postconditions.jsontext import Json, JsonObject, dumps, loads
 from ..postconditions.values import as_list
@@ -9,19 +8,21 @@ from ..postconditions.values import as_list
 
 def as_object(value: Json) -> JsonObject:
     """The value if it is a map, else an empty one: an upstream may send any shape."""
-    return cast(JsonObject, value) if isinstance(value, dict) else {}
+    return value if isinstance(value, dict) else {}  # pyright: ignore[reportUnknownVariableType]
 
 
 def as_items(value: Json) -> list[Json]:
     """The value if it is a list, else an empty one."""
-    return as_list(value) or []
+    return value if isinstance(value, list) else []  # pyright: ignore[reportUnknownVariableType]
 
 
 def text_blocks(result: JsonObject) -> list[str]:
     """The text of each block that has any, embedded resources included."""
-    blocks = map(as_object, as_items(result.get("content")))
-    texts = (block.get("text", as_object(block.get("resource")).get("text")) for block in blocks)
-    return [text for text in texts if isinstance(text, str)]
+    texts: list[str] = []
+    for block in map(as_object, as_items(result.get("content"))):
+        if isinstance(text := block["text"] if "text" in block else as_object(block.get("resource")).get("text"), str):
+            texts.append(text)
+    return texts
 
 
 def result_text(result: JsonObject) -> str:

@@ -41,6 +41,8 @@ class Converted:
     def _convert(self, value: Any, depth: int) -> Any:
         if type(value) is str and value.isascii() and "\0" not in value:  # most values are
             return value
+        if depth < MAX_DEPTH and _is_plain_map(value):
+            return value
         if type(value) is Unchanging and depth <= 1:
             self.tainted |= value.converted.tainted
             return value.converted.value
@@ -78,6 +80,21 @@ class Converted:
     def _unusable(self, reason: str) -> bytes:
         self.tainted = True
         return reason.encode()
+
+
+def _is_plain_map(members: Any) -> bool:
+    """Whether it holds only ASCII text and small whole numbers, as most calls' arguments do."""
+    if members.__class__ is not dict:
+        return False
+    for name, value in members.items():
+        if type(name) is not str or not name.isascii() or "\0" in name:
+            return False
+        if type(value) is str:
+            if not value.isascii() or "\0" in value:
+                return False
+        elif type(value) is not int or value.bit_length() > 62:
+            return False
+    return True
 
 
 def is_safe_text(text: str) -> bool:

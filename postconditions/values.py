@@ -29,11 +29,12 @@ class Verbatim(str):
 
 
 def as_map(value: Any) -> JsonObject | None:
-    return cast(JsonObject, value) if isinstance(value, dict) else None
+    # Not `cast`, which is a call of its own: every request comes here many times.
+    return value if isinstance(value, dict) else None  # pyright: ignore[reportUnknownVariableType]
 
 
 def as_list(value: Any) -> list[Json] | None:
-    return cast(list[Json], value) if isinstance(value, list) else None
+    return value if isinstance(value, list) else None  # pyright: ignore[reportUnknownVariableType]
 
 
 def as_number(value: Any) -> Decimal | None:

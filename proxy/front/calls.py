@@ -1,6 +1,6 @@
 """A client's request, with all that its transport knows about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...postconditions.jsontext import JsonObject
 from ..messages import Caller, Notify, RpcError, ToolRequest
@@ -25,10 +25,10 @@ class Call:
 
     # Whether the client declared the tasks extension, which `capabilities` then leaves out.
     takes_tasks: bool = False
+    modern: bool = field(init=False)
 
-    @property
-    def modern(self) -> bool:
-        return self.version == MODERN
+    def __post_init__(self) -> None:
+        self.modern = self.version == MODERN
 
     def as_tool_request(self) -> ToolRequest:
         return ToolRequest(self.caller, self.params, self.run, self.capabilities, self.notify)

@@ -1,4 +1,5 @@
 import copy
+import random
 import socket
 from decimal import Decimal
 
@@ -205,3 +206,24 @@ def test_a_ref_is_never_fetched(tmp_path):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_the_short_way_for_plain_arguments_decides_as_the_long_way_does(monkeypatch):
+    schemas = [NUMBER, {"type": "string"}, {"type": ["integer", "null"]}, {"type": ["string", "number"]}, {}]
+    values = ["5", "5.50", "text", "é", "a\0", "\ud800", 5, 2**70, True, None, 1.5, float("nan"), [], {"a": "5"}]
+    chance, cases = random.Random(7), []
+    for _ in range(1500):
+        schema = {"type": "object", "properties": {name: chance.choice(schemas) for name in ("a", "b", "key")}}
+        arguments = {name: chance.choice(values) for name in chance.sample(["a", "b", "key", "KEY", "other"], 2)}
+        cases.append((schema, chance.choice([None, "key"]), arguments, chance.random() < 0.5))
+
+    def outcome(schema, key, arguments, closed):
+        try:
+            return repr(checker(schema, idempotency_key=key).check(arguments, {}, closed=closed))
+        except BadArguments as error:
+            return str(error)
+
+    assert sum(checker(schema, idempotency_key=key)._are_plain(args) for schema, key, args, _ in cases) > 30
+    either_way = [outcome(*case) for case in cases]
+    monkeypatch.setattr(ArgumentChecker, "_are_plain", lambda *_: False)
+    assert either_way == [outcome(*case) for case in cases]
