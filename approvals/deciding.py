@@ -9,12 +9,13 @@ from ..ledger.transaction import Transaction
 from ..policies.policy import Policy
 from ..postconditions.jsontext import JsonObject
 from . import lifecycle
+from .masking import masker_of
 from .outbox import publish
 from .principals import Principal
 from .replays import take_once
 from .states import Refused
 from .views import timestamp
-from .votes import has_quorum, has_voted, rules_open_to, same_person
+from .votes import goes_by, has_quorum, has_voted, rules_open_to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,7 @@ def check_ballot(approval: Approval, ballot: Ballot, now: float) -> list[HeldBy]
     theirs = rules_open_to(voter, approval.rules) if voter.may_use(approval.workflow) else []
     if not theirs:
         raise Refused(403, f"{voter.name} is not among the approvers of this request.")
-    if ballot.decision == "approve" and same_person(voter.name, approval.principal):
+    if ballot.decision == "approve" and goes_by(voter, approval.principal):
         raise Refused(403, "Nobody may approve their own call.")
     if approval.status != "pending":
         raise Refused(409, f"Approval {approval.id} is already {approval.status}.")
@@ -75,10 +76,12 @@ def decide(tx: Transaction, policy: Policy, ballot: Ballot, edit: Edit | None = 
     if edit is not None:
         _apply(tx, approval, edit)
     # A rule that only the edit set off was never shown to the editor, so this vote does not count for it.
-    counts_for = [rule["digest"] for rule in shown if not has_voted(name, rule, approval.votes)]
+    counts_for = [rule["digest"] for rule in shown if not has_voted(ballot.voter, rule, approval.votes)]
     if not counts_for:
         raise Refused(409, f"{name} has already approved this request; it needs someone else.")
     approval.votes.append(Vote(by=name, at=tx.now, rules=counts_for, reason=ballot.reason))
+    if ballot.voter.subject is not None:
+        approval.votes[-1]["subject"] = ballot.voter.subject
     if has_quorum(approval.rules, approval.votes):
         lifecycle.move(approval, "approved")
         approval.decided_by, approval.reason = name, ballot.reason
@@ -107,13 +110,14 @@ def _apply(tx: Transaction, approval: Approval, edit: Edit) -> None:
 
 
 def _audit(tx: Transaction, policy: Policy, approval: Approval, ballot: Ballot, *, edited: bool = False) -> None:
+    masker = masker_of(tx, policy, approval.run_id)
     data = {
         "decision": ballot.decision,
-        "reason": ballot.reason,
+        "reason": masker.value(ballot.reason),
         "revision": approval.revision,
         "edited": edited,
         "tool": approval.tool,
-        "arguments": approval.arguments,
+        "arguments": masker.value(approval.arguments),
         "channel": ballot.channel,
     }
     publish(tx, policy, "approval.decided", data, run_id=approval.run_id, subject=approval.id, actor=ballot.voter.name)

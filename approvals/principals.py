@@ -15,6 +15,8 @@ class Principal:
     groups: frozenset[str] = frozenset()
     # None: every workflow.
     workflows: frozenset[str] | None = None
+    # The OpenID provider's `sub`, for one whom it vouches for.
+    subject: str | None = None
 
     def may_use(self, workflow: str) -> bool:
         return self.workflows is None or workflow in self.workflows

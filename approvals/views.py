@@ -1,6 +1,7 @@
 """Runs, calls and approvals as the API and webhooks give them. These field names are public."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from ..ledger import calls
 from ..ledger.approvals import Approval
@@ -8,10 +9,12 @@ from ..ledger.calls import Call
 from ..ledger.events import Event
 from ..ledger.runs import Run
 from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
 from ..postconditions.jsontext import JsonObject, loads
+from .masking import masker_of
 from .votes import votes_for
 
-_EARLIER_CALLS = 10
+EARLIER_CALLS = 10
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -35,7 +38,9 @@ def run_view(run: Run) -> JsonObject:
         "findings": verdict.get("findings", []),
         "failed_claims": run.failed_claims,
         "created_at": timestamp(run.created_at),
+        "token_expires_at": timestamp(run.token_expires_at),
         "closed_at": timestamp(run.closed_at),
+        "redacted_at": timestamp(run.redacted_at),
     }
 
 
@@ -100,14 +105,31 @@ def approval_view(approval: Approval, run: Run, call: Call | None = None) -> Jso
     return view
 
 
-def request_view(tx: Transaction, approval: Approval, run: Run, call: Call | None = None) -> JsonObject:
-    """With what else an approver needs: the run's last calls before this one, and the seconds left."""
-    earlier = calls.before(tx, run.id, approval.call_id, limit=_EARLIER_CALLS)
+class Request(NamedTuple):
+    """All that an approver is shown."""
+
+    approval: Approval
+    run: Run
+    call: Call | None
+    # The run's last calls before this one, oldest first.
+    earlier: list[Call]
+
+
+def masked_request(
+    tx: Transaction, policy: Policy, approval: Approval, run: Run, call: Call | None, *, earlier: int = EARLIER_CALLS
+) -> Request:
+    before = calls.before(tx, run.id, approval.call_id, limit=earlier)
+    masker = masker_of(tx, policy, run.id, approval, *before, *filter(None, [call]))
+    return Request(masker.approval(approval), masker.run(run), call and masker.call(call), [*map(masker.call, before)])
+
+
+def request_view(request: Request, now: float) -> JsonObject:
+    approval, run, call, earlier = request
     return approval_view(approval, run, call) | {
         "earlier_calls": [
             {"id": each.id, "tool": each.tool, "arguments": each.arguments, "status": each.status} for each in earlier
         ],
-        "expires_in": max(0, round(approval.expires_at - tx.now)) if approval.status == "pending" else None,
+        "expires_in": max(0, round(approval.expires_at - now)) if approval.status == "pending" else None,
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..ledger.approvals import HeldBy, Vote
+from ..policies.auth_settings import OIDC_PREFIX
 from .principals import Principal
 
 
@@ -13,16 +14,22 @@ def rules_open_to(principal: Principal, rules: Sequence[HeldBy]) -> list[HeldBy]
 
 
 def same_person(name: str, other: str) -> bool:
-    """Names come from tokens, Slack and other systems, which may differ in case."""
-    return name.strip().casefold() == other.strip().casefold()
+    """Names come from tokens, the OpenID provider, Slack and other systems. A match only ever refuses a vote."""
+    first, second = (each.strip().casefold().removeprefix(OIDC_PREFIX) for each in (name, other))
+    return first == second
+
+
+def goes_by(principal: Principal, name: str) -> bool:
+    return same_person(principal.name, name) or name == f"{OIDC_PREFIX}{principal.subject or ''}"
 
 
 def votes_for(rule: HeldBy, votes: Sequence[Vote]) -> list[str]:
     return [vote["by"] for vote in votes if rule["digest"] in vote["rules"]]
 
 
-def has_voted(name: str, rule: HeldBy, votes: Sequence[Vote]) -> bool:
-    return any(same_person(name, voter) for voter in votes_for(rule, votes))
+def has_voted(voter: Principal, rule: HeldBy, votes: Sequence[Vote]) -> bool:
+    cast = (vote for vote in votes if rule["digest"] in vote["rules"])
+    return any(goes_by(voter, vote["by"]) or vote.get("subject", "") == voter.subject for vote in cast)
 
 
 def has_quorum(rules: Sequence[HeldBy], votes: Sequence[Vote]) -> bool:

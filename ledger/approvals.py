@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
@@ -32,6 +32,8 @@ class Vote(TypedDict):
     # The digests of the rules that this vote counts for.
     rules: list[str]
     reason: str | None
+    # The OpenID provider's id for the voter, which stays when their name changes.
+    subject: NotRequired[str]
 
 
 @dataclass(slots=True, kw_only=True)

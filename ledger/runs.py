@@ -15,6 +15,8 @@ RunStatus = Literal["open", "done", "escalated", "closed"]
 
 # With its address after it, if it still has one: the topic that a closed run signals.
 CLOSED = "closed:"
+# In place of the secrets that a closed run had.
+ERASED = ""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -27,6 +29,9 @@ class Run:
     name: str | None = None
     # The digest of what a call carries to reach this run: its token, or its principal and name.
     address: str | None
+    token_expires_at: float | None = None
+    # The host's, encrypted.
+    secrets: str | None = field(default=None, repr=False)
     status: RunStatus = "open"
     context: JsonObject = field(default_factory=dict[str, Json])
     expect: list[Json] = field(default_factory=list[Json])
@@ -41,9 +46,17 @@ class Run:
     created_at: float = field(default_factory=time.time)
     idle_at: float | None = None
     closed_at: float | None = None
+    # When `redact` masked its rows. Nothing can be judged by them since.
+    redacted_at: float | None = None
+
+    @property
+    def awaits_verdict(self) -> bool:
+        return self.verdict is None and bool(self.revision or self.expect) and self.secrets != ERASED
 
     def close(self, now: float) -> None:
         self.status, self.closed_at, self.idle_at = "closed", now, None
+        if self.secrets:
+            self.secrets, self.verdict = ERASED, None
         if self.mode == "optional":  # the principal's next call starts another
             self.address = None
 
@@ -66,10 +79,14 @@ def get(tx: Transaction, run_id: str) -> Run | None:
 
 def lock(tx: Transaction, run_id: str) -> Run:
     """Whatever changes a run's calls or approvals locks the run first, so such work goes in turn."""
-    run = _runs.first(tx, "WHERE id = :id FOR UPDATE", id=run_id)
-    if run is None:
+    if (run := lock_if_there(tx, run_id)) is None:
         raise LookupError(f"no run {run_id}")
     return run
+
+
+def lock_if_there(tx: Transaction, run_id: str) -> Run | None:
+    """A run may have been erased since it was last seen."""
+    return _runs.first(tx, "WHERE id = :id FOR UPDATE", id=run_id)
 
 
 def at_address(tx: Transaction, address: str) -> Run | None:
@@ -83,9 +100,15 @@ def standing(tx: Transaction, run_id: str) -> tuple[RunStatus, int]:
 
 
 def save(tx: Transaction, run: Run) -> None:
-    _runs.update(tx, run, "address", "status", "verdict", "failed_claims", "idle_at", "closed_at")
+    _runs.update(
+        tx, run, "address", "token_expires_at", "secrets", "status", "verdict", "failed_claims", "idle_at", "closed_at"
+    )
     if run.status == "closed":
         tx.signals.add(CLOSED + (run.address or ""))
+
+
+def save_content(tx: Transaction, run: Run) -> None:
+    _runs.update(tx, run, "name", "context", "expect", "snapshots", "verdict", "redacted_at")
 
 
 def mark_changed(tx: Transaction, run_id: str, *, idle: float, unless_closed: bool = False) -> bool:
@@ -97,17 +120,19 @@ def mark_changed(tx: Transaction, run_id: str, *, idle: float, unless_closed: bo
     return bool(tx.run(sql + (" AND status <> 'closed'" if unless_closed else ""), id=run_id, idle_at=tx.now + idle))
 
 
-def mark_active(tx: Transaction, idle_times: Mapping[str, float]) -> None:
-    """For each run, the seconds from now after which it counts as idle."""
+def mark_active(tx: Transaction, idle_times: Mapping[str, float]) -> int:
+    """For each run, the seconds from now after which it counts as idle. Returns how many are there, and not closed."""
     sql = "UPDATE runs SET idle_at = :idle_at WHERE status <> 'closed' AND id "
     if not tx.postgresql:
-        tx.run_many(sql + "= :id", [{"id": run_id, "idle_at": tx.now + idle} for run_id, idle in idle_times.items()])
-        return
+        rows = [{"id": run_id, "idle_at": tx.now + idle} for run_id, idle in idle_times.items()]
+        return tx.run_many(sql + "= :id", rows)
+    marked = 0
     # Few round trips, and the rows locked in the same order by every replica.
     for idle in sorted(set(idle_times.values())):
         ids = [run_id for run_id, each in idle_times.items() if each == idle]
         in_order = "IN (SELECT id FROM runs WHERE id = ANY(:ids) ORDER BY id FOR UPDATE)"
-        tx.run(sql + in_order, ids=ids, idle_at=tx.now + idle)
+        marked += tx.run(sql + in_order, ids=ids, idle_at=tx.now + idle)
+    return marked
 
 
 def gone_idle(tx: Transaction, *, limit: int) -> list[Run]:

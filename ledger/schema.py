@@ -39,6 +39,8 @@ runs = Table(
     _text("mode"),
     _text("name", nullable=True),
     _text("address", nullable=True),
+    _time("token_expires_at", nullable=True),
+    _text("secrets", nullable=True),
     _text("status"),
     _json("context"),
     _json("expect"),
@@ -50,6 +52,7 @@ runs = Table(
     _time("created_at"),
     _time("idle_at", nullable=True),
     _time("closed_at", nullable=True),
+    _time("redacted_at", nullable=True),
     _partial_index("runs_by_address", "address", where="address IS NOT NULL", unique=True),
     _partial_index("runs_by_idle_time", "idle_at", where="idle_at IS NOT NULL"),
 )
@@ -157,6 +160,7 @@ jobs = Table(
     Column("id", Text, primary_key=True),
     _text("kind"),
     _text("lane"),
+    _text("run_id", nullable=True),
     _json("payload"),
     _count("attempts"),
     _text("error", nullable=True),
@@ -164,6 +168,7 @@ jobs = Table(
     _time("created_at"),
     _time("due_at", nullable=True),
     _partial_index("jobs_waiting", "lane", "due_at", where="due_at IS NOT NULL AND lease IS NULL"),
+    _partial_index("jobs_by_run", "run_id", where="run_id IS NOT NULL"),
     _partial_index("jobs_by_lease", "lease", where="lease IS NOT NULL"),
 )
 
@@ -193,7 +198,7 @@ sessions = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _text("seal", nullable=True),
-    _json("principal"),
+    _json("claims"),
     _time("expires_at"),
 )
 

@@ -12,9 +12,9 @@ from .transaction import Transaction
 class StoredSession:
     # The digest of the cookie, so that a copy of the ledger signs nobody in.
     id: str
-    # One of these two: a token's seal, to be looked up in today's config, or a person whom no token names.
+    # One of these two: a token's seal, or what the OpenID provider said. Today's config turns either into rights.
     seal: str | None
-    principal: JsonObject | None
+    claims: JsonObject | None
     expires_at: float
 
 

@@ -3,9 +3,16 @@
 import hashlib
 import hmac
 import secrets
+from typing import TYPE_CHECKING
 
 from ..approvals.principals import EVERY_GROUP, Principal
+from ..approvals.states import Refused
 from ..policies.policy import Policy
+
+if TYPE_CHECKING:
+    from .identity.oidc import Oidc
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 # Without `auth`: whoever reaches the MCP endpoint, and whoever has the generated token.
 LOCAL_AGENT = Principal("local", frozenset({"agent"}))
@@ -33,6 +40,15 @@ class Access:
             workflows = None if each.workflows is None else frozenset(each.workflows)
             principal = Principal(each.name, each.roles, frozenset(each.groups), workflows)
             self._principals[_digest(each.token.get_secret_value())] = principal
+        self.oidc: Oidc | None = None
+        if policy.auth and policy.auth.oidc:
+            from .identity import oidc  # its libraries cost megabytes
+
+            self.oidc = oidc.Oidc(policy.auth.oidc, policy)
+
+    @property
+    def token_holders(self) -> list[Principal]:
+        return list(self._principals.values())
 
     def issue(self, principal: Principal) -> str:
         """A token that lasts as long as this process."""
@@ -45,3 +61,16 @@ class Access:
 
     def principal_of(self, token: str | None) -> Principal | None:
         return self._principals.get(_digest(token)) if token else None
+
+    async def vouched_for(self, token: str | None) -> Principal:
+        """For a token that `principal_of` does not know. Raises Refused, with 401 or 503."""
+        if token and self.oidc is not None:
+            return await self.oidc.bearer_of(token, _digest(token))
+        raise Refused(401, "This needs a valid bearer token.")
+
+    def challenge(self, workflow: str | None, token: str | None) -> str:
+        """The `WWW-Authenticate` of a 401 from this workflow's endpoint, or from the API."""
+        parts = ['realm="stategate"']
+        if self.oidc is not None:
+            parts += [*(['error="invalid_token"'] if token else []), *self.oidc.challenge(workflow)]
+        return f"Bearer {', '.join(parts)}"

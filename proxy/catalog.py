@@ -135,6 +135,9 @@ class Catalog:
         if down := [each for each in upstreams if not each.connected]:
             await asyncio.gather(*(each.connect(_CONNECT_SECONDS) for each in down))
 
+    def needs_run(self, upstream: Upstream) -> bool:
+        return upstream.name in self._policy.run_headers
+
     def upstreams_of(self, workflow: Workflow) -> list[Upstream]:
         return [self._upstreams[name] for name in workflow.upstreams]
 

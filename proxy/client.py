@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -22,6 +23,7 @@ class Run:
     id: str
     url: str
     token: str = field(repr=False)
+    expires_at: datetime
 
     @property
     def headers(self) -> dict[str, str]:
@@ -34,12 +36,16 @@ def _new_run(
     return {"workflow": workflow, "context": dict(context or {}), "expect": list(map(dict, expect)), "exact": exact}
 
 
+def _with(secrets: Mapping[str, str] | None) -> JsonObject:
+    return {} if secrets is None else {"secrets": dict(secrets)}
+
+
 def _path(run: Run | str, action: str = "") -> str:
     return f"/v1/runs/{quote(run if isinstance(run, str) else run.id, safe='')}{action}"
 
 
 def _run(body: JsonObject) -> Run:
-    return Run(body["id"], body["url"], body["token"])
+    return Run(body["id"], body["url"], body["token"], datetime.fromisoformat(body["expires_at"]))
 
 
 def _verdict(body: JsonObject) -> Verdict:
@@ -66,8 +72,13 @@ class Client:
         context: Mapping[str, Any] | None = None,
         expect: Sequence[Mapping[str, Any]] = (),
         exact: bool = False,
+        secrets: Mapping[str, str] | None = None,
     ) -> Run:
-        return _run(self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact)))
+        return _run(self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact) | _with(secrets)))
+
+    def renew_token(self, run: Run | str, *, secrets: Mapping[str, str] | None = None) -> Run:
+        """The run with a new token, in place of its last. `secrets`, if given, replace its own."""
+        return _run(self._ask("POST", _path(run, "/token"), _with(secrets)))
 
     def get_run(self, run: Run | str) -> dict[str, Any]:
         """The run with its calls, as the HTTP API gives it."""
@@ -108,8 +119,12 @@ class AsyncClient:
         context: Mapping[str, Any] | None = None,
         expect: Sequence[Mapping[str, Any]] = (),
         exact: bool = False,
+        secrets: Mapping[str, str] | None = None,
     ) -> Run:
-        return _run(await self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact)))
+        return _run(await self._ask("POST", "/v1/runs", _new_run(workflow, context, expect, exact) | _with(secrets)))
+
+    async def renew_token(self, run: Run | str, *, secrets: Mapping[str, str] | None = None) -> Run:
+        return _run(await self._ask("POST", _path(run, "/token"), _with(secrets)))
 
     async def get_run(self, run: Run | str) -> dict[str, Any]:
         return await self._ask("GET", _path(run))

@@ -2,19 +2,23 @@
 
 import asyncio
 import time
+from functools import lru_cache
 
 import structlog
 
 from ..approvals.principals import Principal
+from ..approvals.states import Refused
 from ..ledger.calls import OWN, Call
 from ..ledger.runs import Run
 from ..ledger.transaction import LedgerUnavailable
 from ..policies.policy import OWN_TOOLS, Workflow
+from ..postconditions.cel_values import Unchanging
 from ..postconditions.jsontext import JsonObject
 from .access import LOCAL_AGENT, Access
 from .calls import pipeline
 from .calls.active import ActiveCall, RunClosed, Stop
 from .calls.replies import OUTCOME, refusal, reply_to
+from .captured import masked_exchange
 from .catalog import ToolUnavailable, UnknownTool
 from .held_tasks import HeldTasks
 from .messages import AccessDenied, Caller, ToolRequest
@@ -29,6 +33,11 @@ log = structlog.get_logger()
 _NO_LEDGER = "stategate cannot use its ledger just now. The call was not sent. Try again shortly."
 
 
+@lru_cache(256)
+def _variable_of(principal: Principal) -> JsonObject:
+    return Unchanging(principal.as_variable())
+
+
 class Gate:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
@@ -41,10 +50,14 @@ class Gate:
         """Raises AccessDenied."""
         principal = self._access.principal_of(bearer) if self.policy.auth else LOCAL_AGENT
         run_token = None
-        if bearer is not None and is_run_token(bearer):
-            principal, run_token = await self._bearer_of(bearer), bearer
-        if principal is None:
-            raise AccessDenied(401, "This needs an agent's token, or a run's, as the bearer token.")
+        try:
+            if bearer is not None and is_run_token(bearer):
+                principal, run_token = await self._bearer_of(bearer), bearer
+            elif principal is None:
+                principal = await self._access.vouched_for(bearer)
+        except Refused as refused:
+            challenge = self._access.challenge(workflow_name[:200], bearer) if refused.status == 401 else None
+            raise AccessDenied(refused.status, str(refused), challenge) from None
         if "agent" not in principal.roles:
             raise AccessDenied(403, "This token does not have the role of an agent.")
         workflow = self.policy.workflows.get(workflow_name)
@@ -54,13 +67,15 @@ class Gate:
             raise AccessDenied(403, "This token is not for this workflow.")
         return Caller(principal, workflow, run_token)
 
-    async def _bearer_of(self, run_token: str) -> Principal | None:
+    async def _bearer_of(self, run_token: str) -> Principal:
         try:
             run = await self._runtime.runs.of_token(run_token)
         except LedgerUnavailable:
             raise AccessDenied(503, _NO_LEDGER) from None
+        except NoRun as error:
+            raise Refused(401, str(error)) from None
         if run is None:
-            return None
+            raise Refused(401, "This run token is not known here.")
         return Principal(
             run.principal, frozenset({"agent"}), frozenset(run.principal_groups), frozenset({run.workflow})
         )
@@ -89,7 +104,10 @@ class Gate:
             raise
         finally:
             self.calls_in_flight -= 1
-        report_call(request, tool, reply["_meta"][OUTCOME], started, reply)
+        masked = None
+        if content.WITHHELD and content.ASKED:
+            masked = await masked_exchange(self._runtime, request.params, reply)
+        report_call(request, tool, reply["_meta"][OUTCOME], started, reply, masked)
         return reply
 
     async def _answer(self, request: ToolRequest) -> JsonObject:
@@ -134,7 +152,7 @@ class Gate:
                 run=run,
                 listed=listed,
                 call=call,
-                principal=request.caller.principal.as_variable(),
+                principal=_variable_of(request.caller.principal),
                 params=params,
                 capabilities=request.capabilities,
                 notify=request.notify,

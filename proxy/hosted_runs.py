@@ -1,10 +1,16 @@
 """A run that a host creates, with the case's context and what must be true at its end."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 
+from ..approvals.outbox import publish
 from ..approvals.principals import Principal
 from ..approvals.states import Refused
+from ..approvals.views import timestamp
 from ..ledger import runs
 from ..ledger.runs import Run
+from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
 from ..postconditions.assertions import AssertionProblems
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import Scope
@@ -17,8 +23,31 @@ from .variables import run_variables
 from .verification import host_assertions
 
 
+def _acting_for(host: Principal, policy: Policy) -> Principal:
+    # Without `auth` one token is both host and approver, and the agent's calls must not count as its own.
+    return host if policy.auth else LOCAL_AGENT
+
+
+def _sealed(secrets: Mapping[str, str] | None, run: Run, policy: Policy) -> str | None:
+    """Raises Refused."""
+    if not secrets:
+        return None
+    if not policy.encryption_keys:
+        raise Refused(422, "secrets: the config has no `encryption_keys` to keep them under.")
+    from .identity.sealing import seal  # its library costs megabytes
+
+    return seal(secrets, run.id, policy.encryption_keys[0])
+
+
 async def create_run(
-    runtime: Runtime, host: Principal, workflow_name: str, *, context: JsonObject, expect: list[Json], exact: bool
+    runtime: Runtime,
+    host: Principal,
+    workflow_name: str,
+    *,
+    context: JsonObject,
+    expect: list[Json],
+    exact: bool,
+    secrets: Mapping[str, str] | None = None,
 ) -> tuple[Run, str]:
     """The run and its token. Raises Refused."""
     workflow = runtime.policy.workflows.get(workflow_name)
@@ -29,8 +58,7 @@ async def create_run(
     except AssertionProblems as problems:
         raise Refused(422, f"expect: {problems}") from None
     token = new_run_token()
-    # Without `auth` one token is both host and approver, and the agent's calls must not count as its own.
-    acting_for = host if runtime.policy.auth else LOCAL_AGENT
+    acting_for = _acting_for(host, runtime.policy)
     run = Run(
         workflow=workflow.name,
         principal=acting_for.name,
@@ -41,12 +69,45 @@ async def create_run(
         expect=expect,
         exact=int(exact),
     )
-    reader = runtime.reader()
-    scope = Scope(workflow.language, run_variables(run) | {"calls": []}, reader.rows)
+    run.secrets = _sealed(secrets, run, runtime.policy)
+    reader = runtime.reader(run)
+    scope = Scope(workflow.language, run_variables(runtime, run) | {"calls": []}, reader.rows)
     named = await reader.resolve(lambda: named_rows(assertions, scope))
     guarded = [each for each in assertions if exact or workflow.exact or each.needs_before]
     watched = await reader.resolve(lambda: named_rows(guarded, scope))
     await reader.fetch(named)
     run.snapshots = [Change(ref, reader.rows[ref], None).to_json() | {"watch": ref in watched} for ref in named]
-    await runtime.ledger.write(lambda tx: runs.add(tx, run, idle=workflow.idle))
+
+    def add(tx: Transaction) -> None:
+        run.token_expires_at = tx.now + workflow.token_expires
+        runs.add(tx, run, idle=workflow.idle)
+
+    await runtime.ledger.write(add)
     return run, token
+
+
+async def renew_token(
+    runtime: Runtime, host: Principal, run: Run, secrets: Mapping[str, str] | None
+) -> tuple[Run, str]:
+    """A token in place of the run's last, expired or not; and `secrets` in place of its own. Raises Refused."""
+    policy, token = runtime.policy, new_run_token()
+    workflow = policy.workflows.get(run.workflow)
+    if run.mode != "token" or run.principal != _acting_for(host, policy).name or workflow is None:
+        raise Refused(404, f"There is no run {run.id} that this host created.")
+    sealed = _sealed(secrets, run, policy)
+
+    def renew(tx: Transaction) -> Run:
+        current = runs.lock(tx, run.id)
+        if current.status == "closed":
+            raise Refused(409, f"Run {run.id} is closed.")
+        renewed = replace(current, address=address_of(token), token_expires_at=tx.now + workflow.token_expires)
+        if secrets is not None:
+            renewed.secrets = sealed
+        runs.save(tx, renewed)
+        data = {"expires_at": timestamp(renewed.token_expires_at), "secrets_replaced": secrets is not None}
+        publish(tx, policy, "run.token_renewed", data, run_id=run.id, actor=host.name)
+        return renewed
+
+    renewed = await runtime.ledger.write(renew)
+    runtime.runs.forget(run)
+    return renewed, token

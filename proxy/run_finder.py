@@ -43,11 +43,14 @@ def _carried(request: ToolRequest) -> str | None:
     in_meta = as_object(request.params.get("_meta")).get(RUN_KEY)
     if in_meta is not None and not isinstance(in_meta, str):
         raise NoRun(f'_meta["{RUN_KEY}"] must be a string.')
-    carried = [each for each in (request.caller.run_token, in_meta, request.run) if each]
-    if any(len(each) > _LONGEST_NAME for each in carried):
-        raise NoRun(f"A run's name or token is up to {_LONGEST_NAME} characters.")
-    # A token outranks any name, so that nothing sent beside it can lead out of its run.
-    return next(filter(is_run_token, carried), carried[0] if carried else None)
+    carried = None
+    for each in filter(None, (request.caller.run_token, in_meta, request.run)):
+        if len(each) > _LONGEST_NAME:
+            raise NoRun(f"A run's name or token is up to {_LONGEST_NAME} characters.")
+        # A token outranks any name, so that nothing sent beside it can lead out of its run.
+        if carried is None or (is_run_token(each) and not is_run_token(carried)):
+            carried = each
+    return carried
 
 
 def leads_away_from(request: ToolRequest, run: Run) -> bool:
@@ -83,7 +86,11 @@ class RunFinder:
         return run
 
     async def of_token(self, token: str) -> Run | None:
-        return await self._at(address_of(token)) if len(token) <= _LONGEST_NAME else None
+        """Raises NoRun if the token has expired."""
+        run = await self._at(address_of(token)) if len(token) <= _LONGEST_NAME else None
+        if run is not None and time.time() >= (run.token_expires_at or 0):
+            raise NoRun("This run's token has expired. Its host can get a new one from POST /v1/runs/{id}/token.")
+        return run
 
     async def _of_name(self, request: ToolRequest, name: str | None) -> Run:
         principal, workflow = request.caller.principal, request.caller.workflow

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from ..ledger.runs import Run
 from ..ledger.store import Ledger
 from ..policies.policy import Policy
 from .background import Background
@@ -17,7 +18,7 @@ from .records.reader import Reader
 from .records.sources import Sources
 from .run_finder import RunFinder
 from .sending import Sender
-from .telemetry import metrics
+from .telemetry import content, metrics
 from .turns import Turns
 from .upstreams import Upstreams
 
@@ -40,8 +41,9 @@ class Runtime:
     failures: FailureCounts
     background: Background
 
-    def reader(self) -> Reader:
-        return Reader(self.sources)
+    def reader(self, run: Run | None = None) -> Reader:
+        """With no run, a record whose headers depend on one is unreadable."""
+        return Reader(self.sources, run)
 
 
 @asynccontextmanager
@@ -53,6 +55,7 @@ async def open_runtime(
     The benchmark brings `upstreams` that it has set up, and a `sender` that injects faults.
     """
     ledger = await Ledger.open(policy.database)
+    content.withhold(policy.redact is not None)
     ledger.on_events = metrics.count_events
     upstreams = upstreams or Upstreams(policy.upstreams, policy.limits)
     catalog, sender = Catalog(policy, upstreams), sender or Sender(policy)
@@ -64,7 +67,7 @@ async def open_runtime(
         sources=Sources(policy, catalog, sender),
         ledger=ledger,
         lease=Lease(ledger, policy.limits.lease),
-        journal=Journal(ledger),
+        journal=Journal(ledger, policy),
         histories=Histories(ledger),
         runs=RunFinder(ledger),
         turns=Turns(),

@@ -6,16 +6,22 @@ from dataclasses import dataclass
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
+from ..ledger.runs import Run
 from ..policies.classify import classify
 from ..policies.error_classes import Classification
 from ..policies.outcomes import Outcome
 from ..policies.policy import Policy, Tool
 from ..policies.retries import Breaker, RetryBudget, may_resend
+from ..policies.run_headers import NoHeader
 from ..postconditions.jsontext import JsonObject
+from .identity.credentials import Credentials, credentials_of
 from .messages import Notify
 from .telemetry import content, metrics, names
 from .telemetry.requests import Outgoing
 from .upstreams import Upstream
+
+# It has had its wait, so it is not retried; and it is no fault of the upstream's, so the breaker ignores it.
+_BUSY = Outcome(failure="unreachable", detail="it is busy with as many calls as it may have at once", retry_after=1)
 
 
 @dataclass(slots=True)
@@ -27,8 +33,11 @@ class Dispatch:
     safe_to_repeat: bool = True
     notify: Notify | None = None
     capabilities: JsonObject | None = None
+    run: Run | None = None
     # Asked before each attempt of a write.
     still_ours: Callable[[], Awaitable[bool]] | None = None
+    # Worked out from `run` before the first attempt, if the upstream's headers depend on it.
+    credentials: Credentials | None = None
 
 
 @dataclass(slots=True)
@@ -49,6 +58,11 @@ def _unsent(detail: str, retry_after: float | None = None) -> Answer:
     return Answer(outcome, Classification("transient", detail, retry_after, "none"), attempts=0)
 
 
+def refuse_as_busy(upstream: Upstream) -> Outcome:
+    metrics.count_refusal("concurrency", upstream=upstream.name)
+    return _BUSY
+
+
 def _classified(dispatch: Dispatch, outcome: Outcome) -> Answer:
     upstream, tool = dispatch.upstream, dispatch.tool
     kind = "complete" if outcome.result is None else outcome.result.get("resultType", "complete")
@@ -65,16 +79,37 @@ class Sender:
         self._breakers = {name: Breaker(settings.breaker) for name, settings in policy.upstreams.items()}
         self._budgets = {name: RetryBudget(time.monotonic()) for name in policy.upstreams}
 
+    def credentials_for(self, upstream: Upstream, run: Run | None) -> Credentials | None:
+        """Raises NoHeader."""
+        headers = self._policy.run_headers.get(upstream.name)
+        return None if headers is None else credentials_of(run, headers, self._policy)
+
     async def send_once(self, dispatch: Dispatch, timeout: float | None = None) -> Answer:
-        if dispatch.still_ours is not None and not await dispatch.still_ours():
-            return _unsent("stategate lost its lock before the call could leave")
-        with Outgoing(dispatch.upstream, "tools/call", dispatch.params) as attempt:
-            attempt.outcome = outcome = await self._request(dispatch, attempt.params, timeout)
-            answer = _classified(dispatch, outcome)
-            attempt.span.set_attribute(names.CLASS, answer.classification.error_class)
+        if self._policy.run_headers and dispatch.credentials is None:
+            try:
+                dispatch.credentials = self.credentials_for(dispatch.upstream, dispatch.run)
+            except NoHeader as error:
+                outcome = Outcome(failure="unreachable", detail=str(error))
+                return Answer(outcome, Classification("forbidden", str(error), effect="none"), attempts=0)
+        slots = dispatch.upstream.slots
+        if not (slots.take() or await slots.wait()):
+            return Answer(refuse_as_busy(dispatch.upstream), classify(_BUSY), attempts=0)
+        try:
+            if dispatch.still_ours is not None and not await dispatch.still_ours():
+                return _unsent("stategate lost its lock before the call could leave")
+            with Outgoing(dispatch.upstream, "tools/call", dispatch.params) as attempt:
+                attempt.outcome = outcome = await self._request(dispatch, attempt.params, timeout)
+                answer = _classified(dispatch, outcome)
+                attempt.span.set_attribute(names.CLASS, answer.classification.error_class)
+        finally:
+            slots.give_back()
         return answer
 
     async def _request(self, dispatch: Dispatch, params: JsonObject, timeout: float | None) -> Outcome:
+        if dispatch.credentials is not None:
+            return await dispatch.upstream.call_for_run(
+                dispatch.credentials, params, timeout, dispatch.notify, dispatch.capabilities
+            )
         return await dispatch.upstream.request(
             "tools/call", params, timeout=timeout, notify=dispatch.notify, capabilities=dispatch.capabilities
         )
@@ -90,7 +125,7 @@ class Sender:
         # Only a deadline that someone set may cut a long timeout short.
         deadline = retry.deadline if "deadline" in retry.model_fields_set else max(retry.deadline, timeout)
         answer = await self.send_once(dispatch, min(timeout, deadline))
-        if may_resend(answer.classification, safe_to_repeat=dispatch.safe_to_repeat):
+        if may_resend(answer.classification, safe_to_repeat=dispatch.safe_to_repeat) and answer.outcome is not _BUSY:
             answer = await self._retry(dispatch, answer, timeout, started + deadline)
         if answer.attempts:
             breaker.record(answer.outcome, time.monotonic())

@@ -1,16 +1,18 @@
 """Reads a run's rows afresh, judges them, and records the verdict."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..approvals import lifecycle
+from ..approvals.masking import masker_of, remember
 from ..approvals.outbox import OURSELVES, publish
 from ..approvals.states import Refused
+from ..approvals.working_data import redact_if_over
 from ..ledger import approvals, calls, runs
 from ..ledger.calls import Call
 from ..ledger.jobs import Job
-from ..ledger.runs import Run
+from ..ledger.runs import ERASED, Run
 from ..ledger.transaction import Transaction
 from ..policies.policy import Workflow
 from ..postconditions.assertions import Assertion, AssertionProblems, AssertionSpec, compile_assertion
@@ -33,6 +35,9 @@ Trigger = Literal["claim", "host", "close", "idle", "approval", "settled"]
 _TRIES = 3
 # Under the 5 s after which some clients give up.
 _WAIT_FOR_WRITES = 3.0
+# If whoever closed a run has not verified it by then, they have crashed.
+_AFTER_CLOSING = 60.0
+_REDACTED = "the run is over, and `redact` has masked the values that a verdict needs"
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,15 @@ def _load(tx: Transaction, run_id: str) -> _Stored:
 
 
 async def verify(
-    runtime: Runtime, run_id: str, trigger: Trigger, *, actor: str = OURSELVES, claim: Claim | None = None
+    runtime: Runtime,
+    run_id: str,
+    trigger: Trigger,
+    *,
+    actor: str = OURSELVES,
+    claim: Claim | None = None,
+    secrets: str | None = None,
 ) -> Run:
-    """The run, with its new verdict."""
+    """The run, with its new verdict, which only a claim gets unmasked. `secrets`: those that closing has just erased."""
     # A model may send its last write and its claim together.
     await outwait_writes(runtime, run_id, _WAIT_FOR_WRITES)
     tries_left = _TRIES
@@ -77,6 +88,9 @@ async def verify(
         while True:
             tries_left -= 1
             stored = await runtime.ledger.read(lambda tx: _load(tx, run_id))
+            stored.run.secrets = secrets or stored.run.secrets
+            if stored.run.redacted_at is not None and stored.run.verdict is not None:  # its last verdict stays
+                return stored.run if trigger == "close" else replace(stored.run, verdict=_not_verified(_REDACTED))
             settled = [await look_again(runtime, call.id) for call in stored.writes if call.status == "unknown"]
             if any(settled) and tries_left:
                 continue
@@ -90,13 +104,15 @@ async def verify(
 
 async def verify_as_job(runtime: Runtime, job: Job) -> None:
     run = await runtime.ledger.read(lambda tx: runs.get(tx, job.payload["run"]))
-    if run is not None and run.verdict is None:
+    if run is not None and run.verdict is None and run.secrets != ERASED:
         await verify(runtime, run.id, job.payload["trigger"])
 
 
 async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> JsonObject:
     run, writes = stored.run, stored.writes
     workflow = runtime.policy.workflows.get(run.workflow)
+    if run.redacted_at is not None:
+        return _not_verified(_REDACTED)
     if workflow is None:
         return _not_verified(f"the config no longer has the workflow {run.workflow}")
     try:
@@ -115,15 +131,17 @@ async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> Json
         claimed=None if claim is None else claim.changes,
         pending_approvals=len(stored.pending),
     )
-    variables = run_variables(run)
+    variables = run_variables(runtime, run)
     if workflow.uses_calls or expect:
         variables["calls"] = await other_calls(runtime, run.id)
     last_write = max((call.finished_at or time.time() for call in writes), default=run.created_at)
     while True:
-        reader = runtime.reader()
+        reader = runtime.reader(run)
         scope = Scope(workflow.language, variables, reader.rows)
         verdict = await reader.resolve(lambda scope=scope: judge_run(evidence, scope))
         if verdict.verdict != "failed" or not await let_settle(reader, last_write):
+            if runtime.policy.redact is not None:  # the findings quote these rows, which are not kept
+                remember(runtime.policy, run.id, [run, *writes, *reader.report(with_rows=True)])
             return verdict.to_json() | {"reads": reader.report(), "approvals": stored.pending}
 
 
@@ -145,26 +163,32 @@ class _Recording:
 
     def commit(self, tx: Transaction) -> Run | None:
         """None if the run changed while it was being judged, and there is time to judge it again."""
-        run = runs.lock(tx, self.judged.id)
+        if (run := runs.lock_if_there(tx, self.judged.id)) is None:
+            raise Refused(404, f"There is no run {self.judged.id}.")
         overtaken = run.revision != self.judged.revision
         if overtaken and not self.last_try:
             return None
         verdict = _not_verified("the run kept changing while it was being verified") if overtaken else self.verdict
-        run.verdict = None if overtaken else verdict
+        policy, claim = self.runtime.policy, self.claim
+        masker = masker_of(tx, policy, run.id, *verdict["findings"], *((claim and claim.changes) or ()))
+        masked = masker.verdict(verdict)
+        run.verdict = None if overtaken else masked
         if self.claim is not None:
             self._follow_claim(run, verdict["verdict"], tx.now)
         runs.save(tx, run)
         data = {
-            **verdict,
+            **masked,
             "run": run.id,
             "workflow": run.workflow,
-            "context": run.context,
+            "context": masker.context(run.context),
             "status": run.status,
             "trigger": self.trigger,
-            "claim": None if self.claim is None else {"summary": self.claim.summary, "changes": self.claim.changes},
+            "claim": claim
+            and {"summary": masker.value(claim.summary), "changes": claim.changes and masker.entries(claim.changes)},
         }
-        publish(tx, self.runtime.policy, "run.verified", data, run_id=run.id, actor=self.actor)
-        run.verdict = verdict
+        publish(tx, policy, "run.verified", data, run_id=run.id, actor=self.actor)
+        redact_if_over(tx, policy, run)
+        run.verdict = masked if claim is None else verdict
         return run
 
     def _follow_claim(self, run: Run, verdict: str, now: float) -> None:
@@ -182,13 +206,19 @@ class _Recording:
 async def close_run(runtime: Runtime, run_id: str, *, actor: str) -> Run:
     """Closes first, so that the verdict is about a run that can no longer change. Closing twice is harmless."""
 
-    def close(tx: Transaction) -> None:
+    def close(tx: Transaction) -> tuple[Run, str | None]:
         run = runs.lock(tx, run_id)
+        secrets = run.secrets
         if run.status != "closed":
             run.close(tx.now)
+            if runtime.policy.redact is not None:
+                run.idle_at = tx.now + _AFTER_CLOSING
             runs.save(tx, run)
             lifecycle.cancel_all(tx, runtime.policy, run, reason="The run was closed", actor=actor)
             publish(tx, runtime.policy, "run.closed", {}, run_id=run_id, actor=actor)
+        return run, secrets
 
-    await runtime.ledger.write(close)
-    return await verify(runtime, run_id, "close", actor=actor)
+    run, secrets = await runtime.ledger.write(close)
+    if secrets == ERASED and run.verdict is not None:  # its rows cannot be read again, so its last verdict stands
+        return run
+    return await verify(runtime, run_id, "close", actor=actor, secrets=secrets)

@@ -5,17 +5,22 @@ from importlib.metadata import version
 import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 
 from ...approvals.states import Refused
 from ...ledger.transaction import LedgerUnavailable
 from ..access import Access
 from ..pages.routes import ROUTERS as PAGES
+from ..readiness import Readiness
 from ..runtime import Runtime
 from ..telemetry import gauges, instruments
-from . import approvals, callbacks, deliveries, runs
+from . import approvals, callbacks, deliveries, metadata, runs
 from .common import Services, json_response, new_router
 
 log = structlog.get_logger()
+
+# These are answered however busy we are.
+HEALTH_PATHS = ("/healthz", "/readyz")
 
 _health = new_router("")
 
@@ -25,15 +30,16 @@ async def alive() -> Response:
     return json_response({"status": "ok"})
 
 
-@_health.get("/readyz")
-async def ready(runtime: Services) -> Response:
-    """Ready while we can write the ledger. An upstream that is down is reported, but the others still work."""
-    await runtime.lease.renew()
+@_health.get("/readyz", responses={503: {"description": "The `status` is `draining` or `no_ledger`."}})
+async def ready(request: Request, runtime: Services) -> Response:
+    """Ready while we can write the ledger, and are not stopping. An upstream that is down is only reported."""
+    readiness: Readiness = request.app.state.readiness
+    status = await readiness.status()
     upstreams = {name: "up" if upstream.connected else "down" for name, upstream in runtime.upstreams.items()}
-    return json_response({"status": "ok", "upstreams": upstreams})
+    return json_response({"status": status, "upstreams": upstreams}, 200 if status == "ok" else 503)
 
 
-@_health.get("/metrics", response_class=Response)
+@_health.get("/metrics", response_class=PlainTextResponse)
 async def scrape(runtime: Services) -> Response:
     """Prometheus text. It needs no token: it holds only counts, and names from the config and the upstreams."""
     await gauges.refresh(runtime)
@@ -53,8 +59,16 @@ async def _error_response(_request: Request, error: Exception) -> Response:
 def create_api(runtime: Runtime, access: Access) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="stategate", version=version("stategate"), docs_url=None, redoc_url=None)
-    app.state.runtime, app.state.access = runtime, access
-    for router in (_health, runs.router, approvals.router, callbacks.router, deliveries.router, *PAGES):
+    app.state.runtime, app.state.access, app.state.readiness = runtime, access, Readiness(runtime)
+    for router in (
+        _health,
+        runs.router,
+        approvals.router,
+        callbacks.router,
+        deliveries.router,
+        metadata.router,
+        *PAGES,
+    ):
         app.include_router(router)
     for error in (Refused, RequestValidationError, LedgerUnavailable):
         app.add_exception_handler(error, _error_response)

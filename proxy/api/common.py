@@ -10,10 +10,13 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
 from ...approvals.principals import Principal
+from ...approvals.states import Refused
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads_strict
 from ..access import Access
 from ..front.parsing import content_fault
+from ..front.sizes import count_fault
 from ..runtime import Runtime
+from .shapes import REFUSALS
 
 _ID = r"^[A-Za-z0-9_-]{1,64}$"
 Id = Annotated[str, Path(pattern=_ID)]
@@ -54,11 +57,14 @@ class _StrictRequest(Request):
         return self._body
 
     async def json(self) -> Json:
+        body, limits = await self.body(), (await runtime_of(self)).policy.limits
+        if fault := count_fault(body, limits.request_values):
+            raise HTTPException(413, f"{fault}.")
         try:
-            value = loads_strict(await self.body())
+            value = loads_strict(body)
         except ValueError as error:
             raise HTTPException(400, f"The body is not JSON: {error}") from None
-        if fault := content_fault({"body": value}, (await runtime_of(self)).policy.limits.depth):
+        if fault := content_fault({"body": value}, limits.depth):
             raise HTTPException(400, f"{fault}.")
         return value
 
@@ -75,7 +81,7 @@ class StrictRoute(APIRoute):
 
 def new_router(prefix: str) -> APIRouter:
     """Its routes refuse oversized bodies, repeated keys and NUL, and lose no digit of a number."""
-    return APIRouter(prefix=prefix, route_class=StrictRoute)
+    return APIRouter(prefix=prefix, route_class=StrictRoute, responses=REFUSALS if prefix else None)
 
 
 _bearer = HTTPBearer(auto_error=False)
@@ -86,9 +92,12 @@ def with_role(*roles: str) -> Any:
         request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
     ) -> Principal:
         access: Access = request.app.state.access
-        principal = access.principal_of(credentials.credentials if credentials else None)
-        if principal is None:
-            raise HTTPException(401, "This needs a valid bearer token.", {"WWW-Authenticate": "Bearer"})
+        token = credentials.credentials if credentials else None
+        try:
+            principal = access.principal_of(token) or await access.vouched_for(token)
+        except Refused as refused:
+            advice = {"WWW-Authenticate": access.challenge(None, token)} if refused.status == 401 else None
+            raise HTTPException(refused.status, str(refused), advice or {"Retry-After": "5"}) from None
         if principal.roles.isdisjoint(roles):
             raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
         return principal

@@ -1,28 +1,52 @@
 """Runs and their calls, for hosts and operators."""
 
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from ...approvals import lifecycle
+from ...approvals import erasure, lifecycle, queries
+from ...approvals.masking import masker_of
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
-from ...approvals.views import call_view, run_view
+from ...approvals.views import call_view, run_view, timestamp
 from ...ledger import calls, runs
-from ...ledger.runs import Run, RunStatus
+from ...ledger.calls import Call
+from ...ledger.runs import ERASED, Run, RunStatus
+from ...ledger.transaction import Transaction
+from ...policies.run_headers import LONGEST_VALUE, fits_a_header
 from ...postconditions.assertions import AssertionSpec
+from ...postconditions.jsontext import JsonObject
 from ..calls.unknowns import call_and_run, settle
-from ..hosted_runs import create_run
+from ..front.sizes import assertions_fault
+from ..hosted_runs import create_run, renew_token
 from ..runtime import Runtime
 from ..timeline import run_in_full
 from ..verification import close_run, verify
+from . import shapes
 from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
 
 router = new_router("/v1")
 
+MOST_EXPRESSION_CHARACTERS = 20_000
+
 HostOrOperator = Annotated[Principal, with_role("host", "operator")]
 Operator = Annotated[Principal, with_role("operator")]
+Host = Annotated[Principal, with_role("host")]
+
+
+def _for_a_header(secret: str) -> str:
+    if not fits_a_header(secret):
+        raise ValueError(f"must be 1 to {LONGEST_VALUE} printable ASCII characters, with no space at either end")
+    return secret
+
+
+Secrets = Annotated[dict[str, Annotated[str, AfterValidator(_for_a_header)]], Field(max_length=16)]
+
+
+class Renewal(Body):
+    secrets: Secrets | None = None
 
 
 class NewRun(Body):
@@ -30,14 +54,21 @@ class NewRun(Body):
     context: dict[str, Any] = Field(default_factory=dict[str, Any])
     expect: list[AssertionSpec] = Field(default_factory=list[AssertionSpec])
     exact: bool = False
+    secrets: Secrets | None = None
+
+
+class Purging(Body):
+    runs: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]] = Field(default_factory=list[str])
+    context: dict[str, str | int] = Field(default_factory=dict[str, str | int])
+    dry_run: bool = False
 
 
 class Settlement(Body):
     landed: bool
 
 
-async def _run_for(runtime: Runtime, principal: Principal, run_id: str) -> Run:
-    run = await runtime.ledger.read(lambda tx: runs.get(tx, run_id))
+def _run_for(tx: Transaction, principal: Principal, run_id: str) -> Run:
+    run = runs.get(tx, run_id)
     if run is not None and principal.may_use(run.workflow):
         another_hosts = run.mode == "token" and run.principal != principal.name
         if "operator" in principal.roles or not another_hosts:
@@ -45,21 +76,52 @@ async def _run_for(runtime: Runtime, principal: Principal, run_id: str) -> Run:
     raise Refused(404, f"There is no run {run_id}.")
 
 
+async def _call_views(runtime: Runtime, found: list[Call]) -> list[JsonObject]:
+    return await runtime.ledger.read(
+        lambda tx: [call_view(masker_of(tx, runtime.policy, call.run_id, call).call(call)) for call in found]
+    )
+
+
+def _check_size(expect: list[JsonObject]) -> None:
+    """Its expressions are compiled at each write and each verdict of the run."""
+    if fault := assertions_fault(expect):
+        raise Refused(413, f"expect: {fault}.")
+    sources = [each.get(name) or "" for each in expect for name in ("when", "that")]
+    sources += [message for each in expect if "{{" in (message := each.get("message") or "")]
+    if sum(map(len, sources)) > MOST_EXPRESSION_CHARACTERS:
+        raise Refused(413, f"expect: its expressions are longer than {MOST_EXPRESSION_CHARACTERS:,} characters in all.")
+
+
 def _verdict_response(run: Run) -> Response:
     return json_response({**(run.verdict or {}), "id": run.id, "status": run.status})
 
 
-@router.post("/runs", status_code=201)
-async def start_run(
-    body: NewRun, request: Request, runtime: Services, host: Annotated[Principal, with_role("host")]
-) -> Response:
+def _token_response(runtime: Runtime, request: Request, run: Run, token: str, status: int) -> Response:
+    url = f"{(runtime.policy.public_url or str(request.base_url)).rstrip('/')}/mcp/{run.workflow}"
+    body = {"id": run.id, "token": token, "url": url, "expires_at": timestamp(run.token_expires_at)}
+    return json_response(body, status)
+
+
+@router.post("/runs", status_code=201, response_model=shapes.RunToken)
+async def start_run(body: NewRun, request: Request, runtime: Services, host: Host) -> Response:
     expect = [each.model_dump(exclude_unset=True, by_alias=True) for each in body.expect]
-    run, token = await create_run(runtime, host, body.workflow, context=body.context, expect=expect, exact=body.exact)
-    base = (runtime.policy.public_url or str(request.base_url)).rstrip("/")
-    return json_response({"id": run.id, "token": token, "url": f"{base}/mcp/{run.workflow}"}, 201)
+    _check_size(expect)
+    run, token = await create_run(
+        runtime, host, body.workflow, context=body.context, expect=expect, exact=body.exact, secrets=body.secrets
+    )
+    return _token_response(runtime, request, run, token, 201)
 
 
-@router.get("/runs")
+@router.post("/runs/{run_id}/token", response_model=shapes.RunToken)
+async def renew_run_token(
+    run_id: Id, request: Request, runtime: Services, host: Host, body: Renewal | None = None
+) -> Response:
+    run = await runtime.ledger.read(lambda tx: _run_for(tx, host, run_id))
+    run, token = await renew_token(runtime, host, run, None if body is None else body.secrets)
+    return _token_response(runtime, request, run, token, 200)
+
+
+@router.get("/runs", response_model=shapes.Page[shapes.Run])
 async def list_runs(
     runtime: Services,
     operator: Operator,
@@ -70,41 +132,56 @@ async def list_runs(
 ) -> Response:
     workflows = operator.workflows
     if workflow is not None:
-        workflows = [workflow] if operator.may_use(workflow) and workflow.isprintable() else []
+        workflows = frozenset([workflow] if operator.may_use(workflow) and workflow.isprintable() else [])
+    narrowed = replace(operator, workflows=workflows)
     found = await runtime.ledger.read(
-        lambda tx: runs.page(tx, workflows=workflows, status=status, limit=limit + 1, after=after)
+        lambda tx: queries.find_runs(tx, runtime.policy, narrowed, status=status, limit=limit + 1, after=after)
     )
     return page_response([run_view(run) for run in found], limit)
 
 
-@router.get("/runs/{run_id}")
+@router.post("/purge")
+async def purge_runs(body: Purging, runtime: Services, operator: Operator) -> Response:
+    if bool(body.runs) == bool(body.context):
+        raise Refused(422, "Name the runs to purge, or their context, and not both.")
+    await runtime.journal.flush()
+    report = await erasure.purge(
+        runtime.ledger, runtime.policy, operator, body.runs, body.context, dry_run=body.dry_run
+    )
+    return json_response(asdict(report))
+
+
+@router.get("/runs/{run_id}", response_model=shapes.RunInFull)
 async def get_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
-    return json_response(await run_in_full(runtime, await _run_for(runtime, principal, run_id)))
+    await runtime.journal.flush_if_possible()
+    return json_response(await runtime.ledger.read(lambda tx: run_in_full(tx, runtime.policy, _run_for(tx, principal, run_id))))
 
 
-@router.post("/runs/{run_id}/verify")
+@router.post("/runs/{run_id}/verify", response_model=shapes.Verdict)
 async def verify_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
-    await _run_for(runtime, principal, run_id)
+    run = await runtime.ledger.read(lambda tx: _run_for(tx, principal, run_id))
+    if run.secrets == ERASED:
+        raise Refused(409, f"Run {run_id} is closed and its secrets are erased, so its rows cannot be read again.")
     return _verdict_response(await verify(runtime, run_id, "host", actor=principal.name))
 
 
-@router.post("/runs/{run_id}/close")
+@router.post("/runs/{run_id}/close", response_model=shapes.Verdict)
 async def end_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
-    await _run_for(runtime, principal, run_id)
+    await runtime.ledger.read(lambda tx: _run_for(tx, principal, run_id))
     return _verdict_response(await close_run(runtime, run_id, actor=principal.name))
 
 
-@router.get("/calls")
+@router.get("/calls", response_model=shapes.Page[shapes.Call])
 async def list_calls(
     status: Literal["unknown"], runtime: Services, operator: Operator, after: Cursor = None, limit: Limit = 50
 ) -> Response:
     found = await runtime.ledger.read(
         lambda tx: calls.unknown(tx, workflows=operator.workflows, limit=limit + 1, after=after)
     )
-    return page_response([call_view(call) for call in found], limit)
+    return page_response(await _call_views(runtime, found), limit)
 
 
-@router.post("/calls/{call_id}/settle")
+@router.post("/calls/{call_id}/settle", response_model=shapes.Call)
 async def settle_call(call_id: Id, body: Settlement, runtime: Services, operator: Operator) -> Response:
     found = await runtime.ledger.read(lambda tx: call_and_run(tx, call_id))
     if found is None or not operator.may_use(found[1].workflow):
@@ -112,4 +189,4 @@ async def settle_call(call_id: Id, body: Settlement, runtime: Services, operator
     call, run = found
     await settle(runtime, call, run, landed=body.landed, actor=operator.name)
     await runtime.ledger.write(lambda tx: lifecycle.verify_later(tx, run, "settled"))
-    return json_response(call_view(call))
+    return json_response((await _call_views(runtime, [call]))[0])

@@ -1,7 +1,6 @@
 """A call on its way through the pipeline."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from ...ledger import runs
 from ...ledger.approvals import Approval
@@ -88,7 +87,7 @@ class ActiveCall:
             "tool": self.call.tool,
             "context": self.run.context,
             "principal": self.principal,
-            "now": datetime.now(UTC),
+            "now": self.runtime.policy.now(),
             "calls": self.history,
         }
         return Scope(self.workflow.language, variables, reader.rows)
@@ -101,4 +100,4 @@ class ActiveCall:
             arguments = {**arguments, tool.idempotency_key: self.call.id}
         params["name"], params["arguments"] = tool.upstream_name, arguments
         params["_meta"] = {key: value for key, value in self.meta.items() if not key.startswith("stategate/")}
-        return Dispatch(self.listed.upstream, params, tool, safe_to_repeat, self.notify, self.capabilities)
+        return Dispatch(self.listed.upstream, params, tool, safe_to_repeat, self.notify, self.capabilities, self.run)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...approvals import lifecycle
+from ...approvals.masking import masker_from
 from ...approvals.states import Refused
 from ...ledger import approvals, calls, runs
 from ...ledger.approvals import Approval, ApprovalStatus
@@ -81,7 +82,7 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
     approval, call, run = found
     with spans.following("approved", call, run.workflow, approval.request["_meta"]) as span:
         try:
-            active, reader = await revive(runtime, approval, call, run), runtime.reader()
+            active, reader = await revive(runtime, approval, call, run), runtime.reader(run)
             await load_history(active)
             await check_arguments(active, reader)
             if call.arguments != approval.arguments:
@@ -96,7 +97,7 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
             is_new_fault = job.attempts < _TRIES or (job.error != stop.note and in_time)
             if in_line or (stop.error_class == "transient" and is_new_fault):
                 raise TryLater(stop.note, delay=_pause(job)) from None
-            await _end_unsent(runtime, approval, stop)
+            await _end_unsent(runtime, approval, call, stop)
             stop.mark(call)
         report_approved(span, run.workflow, call.tool, outcome_of(call))
 
@@ -119,7 +120,7 @@ async def resume(active: ActiveCall) -> Call:
             active.call = replace(active.call, evidence={})
             raise
         if active.approval is not None:
-            await _end_unsent(runtime, active.approval, stop)
+            await _end_unsent(runtime, active.approval, active.call, stop)
         else:
             active.call.result, active.call.finished_at = None, time.time()
             stop.mark(active.call)
@@ -137,7 +138,7 @@ async def _send_stored(active: ActiveCall) -> None:
     """Does nothing if someone else has sent this round of the call, or ended it."""
     call = active.call
     await load_history(active)
-    plan = await make_plan(active, active.runtime.reader())
+    plan = await make_plan(active, active.runtime.reader(active.run))
     is_edited = active.approval is not None and active.approval.original_arguments is not None
     async with locking(active, plan.touches, fingerprint(call.tool, call.arguments) if is_edited else None) as held:
         stored = await active.runtime.ledger.look_up(lambda tx: calls.get(tx, call.id))
@@ -147,7 +148,7 @@ async def _send_stored(active: ActiveCall) -> None:
 
 async def _judge_and_send(active: ActiveCall, plan: Plan, held: Locks) -> None:
     held.require()
-    reader, decision = active.runtime.reader(), Decision("allow", ())
+    reader, decision = active.runtime.reader(active.run), Decision("allow", ())
     await load_history(active)
     await confirm_plan(active, plan, reader)
     if not has_begun(active.call):
@@ -174,9 +175,11 @@ async def _check_still_applies(active: ActiveCall, decision: Decision, reader: R
             raise Stale(f"{ref} has changed since the approver was shown it.")
 
 
-async def _end_unsent(runtime: Runtime, approval: Approval, stop: Stop) -> None:
+async def _end_unsent(runtime: Runtime, approval: Approval, call: Call, stop: Stop) -> None:
     status: ApprovalStatus = "stale" if isinstance(stop, Stale) else "failed"
+    # Masked at once, since the rows that it quotes are not kept.
+    reason = masker_from(runtime.policy, call.run_id, [call]).value(stop.note)
     with suppress(Refused):  # cancelled meanwhile
         await runtime.ledger.write(
-            lambda tx: lifecycle.end_unsent(tx, runtime.policy, approval.id, status, reason=stop.note, rule=stop.rule)
+            lambda tx: lifecycle.end_unsent(tx, runtime.policy, approval.id, status, reason=reason, rule=stop.rule)
         )

@@ -1,7 +1,8 @@
 """What is asked of a call before it may leave: its arguments, its case, and the rules."""
 
 from ...policies.arguments import BadArguments
-from ...policies.decisions import Decision, Match, Plan, Refusal, decide, pinned_arguments, plan_call
+from ...policies.decisions import Decision, Match, Plan, Refusal, decide, fixed_plan, pinned_arguments, plan_call
+from ...policies.run_headers import NoHeader
 from ...postconditions.jsontext import JsonObject
 from ..records.reader import Reader
 from ..telemetry import spans
@@ -14,6 +15,14 @@ def _refused(refusal: Refusal) -> Stop:
     return Stop(
         "denied", refusal.message, error_class="transient" if refusal.unreadable else None, detail=refusal.detail
     )
+
+
+def check_headers(active: ActiveCall) -> None:
+    """Nobody should be asked to approve a call that could not be sent. Raises Stop."""
+    try:
+        active.runtime.sender.credentials_for(active.listed.upstream, active.run)
+    except NoHeader as error:
+        raise Stop("error", f"This call cannot be made: {error}.", error_class="forbidden") from None
 
 
 async def load_history(active: ActiveCall) -> None:
@@ -46,11 +55,13 @@ async def check_arguments(active: ActiveCall, reader: Reader) -> None:
 
 
 async def make_plan(active: ActiveCall, reader: Reader) -> Plan:
-    tool, scope = active.listed.tool, active.scope(reader)
-    try:
-        plan = await reader.resolve(lambda: plan_call(tool, scope))
-    except Refusal as refusal:
-        raise _refused(refusal) from None
+    tool = active.listed.tool
+    if (plan := fixed_plan(tool)) is None:
+        scope = active.scope(reader)
+        try:
+            plan = await reader.resolve(lambda: plan_call(tool, scope))
+        except Refusal as refusal:
+            raise _refused(refusal) from None
     active.call.effect = plan.effect
     if plan.effect != "read" and tool.may_read:  # only now is it known to be a write
         _check_schema(active, {}, closed=True)

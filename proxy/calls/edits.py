@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from ...approvals.deciding import Ballot, Edit, check_ballot, decide
+from ...approvals.masking import masker_from, masker_of
 from ...approvals.states import Refused
+from ...policies.masks import unmasked
 from ...policies.repeats import fingerprint
 from ...postconditions.jsontext import JsonObject
 from ..runtime import Runtime
@@ -28,9 +30,14 @@ async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -
         raise Refused(404, f"There is no approval {ballot.approval_id}.")
     approval, call, run = found
     check_ballot(approval, ballot, now)
-    reader = runtime.reader()
+    masker = await runtime.ledger.read(lambda tx: masker_of(tx, runtime.policy, run.id))
     try:
-        active = await revive(runtime, approval, replace(call, arguments=arguments), run)
+        call = replace(call, arguments=unmasked(arguments, masker.value(approval.arguments), approval.arguments))
+    except ValueError as error:
+        raise Refused(422, f"The edit is refused. {error}") from None
+    reader = runtime.reader(run)
+    try:
+        active = await revive(runtime, approval, call, run)
         await load_history(active)
         await check_arguments(active, reader)
         edited = fingerprint(call.tool, active.call.arguments)
@@ -39,7 +46,8 @@ async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -
         plan = await make_plan(active, reader)
         decision = await apply_rules(active, plan, reader)
     except Stop as stop:
-        raise Refused(503 if stop.error_class == "transient" else 422, f"The edit is refused. {stop.note}") from None
+        note = masker_from(runtime.policy, run.id, [call]).value(stop.note)
+        raise Refused(503 if stop.error_class == "transient" else 422, f"The edit is refused. {note}") from None
     tool = active.listed.tool
     return Edit(
         arguments=active.call.arguments,

@@ -16,6 +16,7 @@ from ...policies.decisions import Decision, Match, Plan
 from ...postconditions.jsontext import JsonObject
 from ..background import wait_for
 from ..records.reader import Reader
+from ..run_finder import RUN_KEY
 from .active import ActiveCall, Stop
 from .checks import sentence
 from .locking import Locks
@@ -46,7 +47,7 @@ async def hold(
 ) -> None:
     runtime, call, run = active.runtime, active.call, active.run
     matches = decision.acting("hold")
-    meta = {key: value for key, value in active.meta.items() if key != "progressToken"}
+    meta = {key: value for key, value in active.meta.items() if key not in ("progressToken", RUN_KEY)}
     approval = Approval(
         run_id=run.id,
         call_id=call.id,

@@ -13,7 +13,7 @@ from ...policies.decisions import Plan
 from ...postconditions.jsontext import JsonObject
 from .active import ActiveCall, RunClosed, Stop
 from .approved import resume
-from .checks import apply_rules, check_arguments, confirm_plan, load_history, make_plan
+from .checks import apply_rules, check_arguments, check_headers, confirm_plan, load_history, make_plan
 from .holds import hold, wait_for_decision
 from .locking import locking
 from .reads import send_read
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 async def handle(active: ActiveCall) -> JsonObject:
     """The reply to a call whose tool is on the workflow's surface. Raises RunClosed."""
     try:
-        reader = active.runtime.reader()
+        reader = active.runtime.reader(active.run)
         if active.listed.tool.plans_by_calls:
             await load_history(active)
         await check_arguments(active, reader)
@@ -62,7 +62,8 @@ async def _guard(active: ActiveCall, plan: Plan, plan_may_change: bool) -> JsonO
             refuse_stray_round(active)
             if not active.resumed:
                 held.require()
-                reader = active.runtime.reader()  # what was read before the lock is out of date
+                check_headers(active)
+                reader = active.runtime.reader(active.run)  # what was read before the lock is out of date
                 await load_history(active)
                 if plan_may_change:
                     await confirm_plan(active, plan, reader)

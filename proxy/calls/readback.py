@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from ...ledger.calls import Call
-from ...policies.decisions import Plan, Refusal, created_rows
+from ...ledger.runs import Run
+from ...policies.decisions import Plan
+from ...policies.looking_back import ReadBack, compared, rows_before
 from ...policies.results import result_variable
-from ...policies.write_status import Rows, has_landed, rows_after
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.language import Scope
-from ...postconditions.live import WriteCheck, check_write
-from ...postconditions.records import Change, Ref
+from ...postconditions.live import WriteCheck
+from ...postconditions.records import Change
 from ..records.reader import Reader, let_settle
 from ..runtime import Runtime
 
@@ -20,26 +20,13 @@ LANDED = (
 )
 
 
-@dataclass(slots=True)
-class ReadBack:
-    changes: list[Change]
-    watched: list[Change]
-    rows: Rows
-    check: WriteCheck
-    # Why the rows that it `creates` could not be named.
-    unnamed: str | None
-
-    @property
-    def shows_it_landed(self) -> bool:
-        return has_landed(self.rows, self.check)
-
-    def keep_in(self, call: Call, *, made: bool) -> None:
-        """`made`: the write counts as made, so its `expect` must hold at "done" too."""
-        call.evidence["changes"] = [change.to_json() for change in self.changes]
-        call.evidence["watched"] = [change.to_json() for change in self.watched]
-        if made:
-            call.evidence["promises"] = self.check.promises
-            call.evidence["findings"] = [finding.to_json() for finding in self.check.findings]
+def keep_in(call: Call, seen: ReadBack, *, made: bool) -> None:
+    """`made`: the write counts as made, so its `expect` must hold at "done" too."""
+    call.evidence["changes"] = [change.to_json() for change in seen.changes]
+    call.evidence["watched"] = [change.to_json() for change in seen.watched]
+    if made:
+        call.evidence["promises"] = seen.check.promises
+        call.evidence["findings"] = [finding.to_json() for finding in seen.check.findings]
 
 
 def stored_changes(call: Call, key: str = "changes") -> list[Change]:
@@ -48,6 +35,7 @@ def stored_changes(call: Call, key: str = "changes") -> list[Change]:
 
 async def read_back(
     runtime: Runtime,
+    run: Run,
     call: Call,
     plan: Plan,
     scope_over: Callable[[Reader], Scope],
@@ -61,36 +49,22 @@ async def read_back(
         return ReadBack([], [], "unseen", WriteCheck((), 0, None), None)
     since = time.time()
     while True:
-        reader = runtime.reader()
+        reader = runtime.reader(run)
         scope = scope_over(reader)
         if result is not None:
             scope = scope.extend(result=result_variable(result))
         seen = await _look(reader, scope, plan, touched, watched, answered=result is not None)
         settled = seen.check.holds if seen.check.applied or seen.check.findings else seen.rows == "changed"
         if settled or not patient or not await let_settle(reader, since):
+            if seen.check.findings and runtime.policy.redact is not None:  # their messages may quote any row
+                call.evidence["quoted"] = reader.report(with_rows=True)
             return seen
 
 
 async def _look(
     reader: Reader, scope: Scope, plan: Plan, touched: Sequence[Change], watched: Sequence[Change], *, answered: bool
 ) -> ReadBack:
-    created: Sequence[Ref] = ()
-    unnamed = None
-    if answered and plan.case.creates:
-        try:
-            created = await reader.resolve(lambda: created_rows(plan, scope))
-        except Refusal as refusal:
-            unnamed = refusal.detail
-    # A row that was read before is not new, whatever the tool says.
-    known = {change.ref: change.before for change in watched}
-    before = {ref: known.get(ref) for ref in created} | {change.ref: change.before for change in touched}
-    await reader.fetch([*before, *known])
-    changes = [Change(ref, row, reader.rows[ref]) for ref, row in before.items()]
-    check = await reader.resolve(lambda: check_write(plan.case.expect, scope, changes))
-    return ReadBack(
-        changes,
-        [Change(ref, row, reader.rows[ref]) for ref, row in known.items() if ref not in before],
-        rows_after(changes, scope.language.records, creates=bool(plan.case.creates)),
-        check,
-        unnamed,
-    )
+    named, others = ({change.ref: change.before for change in changes} for changes in (touched, watched))
+    before = await reader.resolve(lambda: rows_before(plan, scope, named, others, answered=answered))
+    await reader.fetch([*before.written, *before.watched])
+    return await reader.resolve(lambda: compared(plan, scope, before))

@@ -42,7 +42,7 @@ async def resend(active: ActiveCall, plan: Plan, held: Locks) -> Call | None:
     again = replace(active, call=replace(earlier, evidence=dict(earlier.evidence)))
     try:
         await load_history(again)
-        decision = await apply_rules(again, plan, active.runtime.reader())
+        decision = await apply_rules(again, plan, active.runtime.reader(active.run))
         if decision.action == "hold":
             return None
         taken = await _reopen(again, held)

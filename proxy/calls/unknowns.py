@@ -10,13 +10,14 @@ from ...ledger.jobs import Job, TryLater
 from ...ledger.runs import Run
 from ...ledger.transaction import Transaction
 from ...policies.decisions import Plan
+from ...policies.looking_back import ReadBack
 from ...policies.policy import Case
 from ...postconditions.language import Scope
 from ..runtime import Runtime
 from ..telemetry import spans
 from ..variables import other_calls, run_variables
 from .endings import mark_unchanged, mark_unknown, record_ending
-from .readback import LANDED, ReadBack, read_back
+from .readback import LANDED, keep_in, read_back
 
 _LOOKS = 300  # about a day's worth
 _CONFIRMED = "An operator has confirmed that this change was made. Do not make it again."
@@ -57,7 +58,7 @@ def _case_of(runtime: Runtime, call: Call, run: Run) -> Case | None:
 
 async def _read_back(runtime: Runtime, call: Call, run: Run, case: Case) -> ReadBack:
     workflow = runtime.policy.workflows.get(run.workflow)
-    variables = run_variables(run) | {
+    variables = run_variables(runtime, run) | {
         "args": call.arguments,
         "tool": call.tool,
         "principal": call.evidence["principal"],
@@ -67,6 +68,7 @@ async def _read_back(runtime: Runtime, call: Call, run: Run, case: Case) -> Read
     language = runtime.policy.language if workflow is None else workflow.language
     return await read_back(
         runtime,
+        run,
         call,
         Plan(case.effect, case, ()),
         lambda reader: Scope(language, variables, reader.rows),
@@ -77,7 +79,7 @@ async def _read_back(runtime: Runtime, call: Call, run: Run, case: Case) -> Read
 
 def _mark_landed(call: Call, seen: ReadBack, note: str) -> None:
     # Watched rows are not locked, so after so long their changes may be anyone's.
-    replace(seen, watched=[]).keep_in(call, made=True)
+    keep_in(call, replace(seen, watched=[]), made=True)
     call.status, call.error_class, call.result, call.note = "ok", "ok", None, note
 
 

@@ -10,6 +10,7 @@ from ...ledger import calls, locks, runs
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.advice import error_text
 from ...policies.decisions import Decision, Plan
+from ...policies.looking_back import ReadBack
 from ...policies.results import result_text
 from ...policies.write_status import write_status
 from ...postconditions.jsontext import dumps
@@ -17,11 +18,12 @@ from ...postconditions.live import named_rows
 from ...postconditions.records import Change, Ref, Unreadable
 from ..records.reader import Reader
 from ..sending import Answer
+from ..slots import finishing
 from .active import ActiveCall, Stop
 from .checks import sentence, warnings_of
 from .endings import UNKNOWN, mark_unchanged, mark_unknown, record_ending
 from .locking import Locks
-from .readback import LANDED, ReadBack, read_back
+from .readback import LANDED, keep_in, read_back
 from .reads import advice_on
 from .rounds import has_begun, open_round
 
@@ -48,6 +50,7 @@ async def send_and_record(active: ActiveCall, plan: Plan, decision: Decision, he
     runtime, call = active.runtime, active.call
     try:
         answer = await _send(active, held)
+        finishing.set(True)
         await _conclude(active, plan, answer, held)
     except Exception:
         log.exception("a write failed inside the proxy", call=call.id)
@@ -177,6 +180,7 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
         return
     seen = await read_back(
         active.runtime,
+        active.run,
         call,
         plan,
         active.scope,
@@ -189,7 +193,7 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
         # Our locks are gone, so what we saw may be another write's doing.
         mark_unknown(call)
         return
-    seen.keep_in(call, made=call.status in ("ok", "unconfirmed"))
+    keep_in(call, seen, made=call.status in ("ok", "unconfirmed"))
     if seen.unnamed is not None:
         call.status, call.evidence["unnamed"] = "unconfirmed", seen.unnamed
     _explain(active, answer, seen)
@@ -198,10 +202,10 @@ async def _conclude(active: ActiveCall, plan: Plan, answer: Answer, held: Locks)
 async def _await_input(active: ActiveCall, plan: Plan) -> None:
     """A tool should ask before it changes anything, but only the rows can say that it did."""
     call = active.call
-    seen = await read_back(active.runtime, call, plan, active.scope, result=None, patient=False)
+    seen = await read_back(active.runtime, active.run, call, plan, active.scope, result=None, patient=False)
     open_round(call, changed_rows=call.effect != "read" and seen.rows == "changed")
     if has_begun(call):
-        seen.keep_in(call, made=False)
+        keep_in(call, seen, made=False)
     else:
         mark_unchanged(call)
 

@@ -1,6 +1,8 @@
 """Streamable HTTP for both eras, with no state to lose: any replica can answer any request."""
 
 import asyncio
+import math
+import time
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from functools import partial
@@ -8,9 +10,11 @@ from urllib.parse import parse_qs
 
 from starlette.types import Receive, Scope, Send
 
+from ...policies.rates import RateLimit
 from ...policies.results import as_object
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
+from ..telemetry import metrics
 from ..upstreams.headers import argument_mismatch
 from ..upstreams.protocol import (
     CANCELLED,
@@ -54,7 +58,6 @@ _MODERN_STATUS = {
     METHOD_NOT_FOUND: 404,
 }
 _STATUS_HEADERS: dict[int, list[Header]] = {
-    401: [(b"www-authenticate", b'Bearer realm="stategate"')],
     405: [(b"allow", b"GET, POST, DELETE")],
     503: [(b"retry-after", b"1")],
 }
@@ -70,8 +73,13 @@ class McpEndpoint:
         self._limits = gate.policy.limits
         self._origins = Origins(gate.policy, loopback=loopback)
         self._methods = Methods(gate)
+        self._rate = RateLimit(self._limits.rate, self._limits.burst)
         self._sessions: Sessions = replaces._sessions if replaces else Sessions()
         self._transcripts: Transcripts = replaces._transcripts if replaces else Transcripts()
+
+    @property
+    def streams(self) -> int:
+        return len(self._methods.audiences)
 
     def end_streams(self) -> None:
         """Call this as shutdown begins: a server waits for open responses, and these never end by themselves."""
@@ -96,6 +104,9 @@ class McpEndpoint:
             accept = headers.get("accept", "*/*").lower()
             reply.can_stream = "text/event-stream" in accept or "*/*" in accept
             if scope["method"] == "POST":
+                # A host's customers must not use up one another's share.
+                if wait := self._rate.wait(caller.run_token or caller.principal.name, time.monotonic()):
+                    raise _too_often(wait, reply)
                 _check_media_types(headers, accept)
                 body = await self._body(headers, receive)
                 await self._post(caller, body, headers, _run_name(scope, headers), reply)
@@ -147,7 +158,7 @@ class McpEndpoint:
     async def _post(self, caller: Caller, body: bytes, headers: dict[str, str], run: str | None, reply: Reply) -> None:
         version = headers.get(_VERSION_HEADER, _ASSUMED_VERSION)
         try:
-            message = parse(body, self._limits.depth)
+            message = parse(body, self._limits)
         except BadMessage as fault:
             if fault.code != INVALID_PARAMS or fault.request_id is None or version not in LEGACY:
                 raise
@@ -254,7 +265,12 @@ def _hanging_up(reply: Reply, after: float | None) -> Generator[None]:
             timer.cancel()
 
 
-def _headers(raw: Iterable[Header]) -> dict[str, str]:
+def _headers(raw: list[Header]) -> dict[str, str]:
+    headers = {name.decode("latin-1"): value.strip(b" \t").decode("latin-1") for name, value in raw}
+    return headers if len(headers) == len(raw) else _with_repeats_joined(raw)
+
+
+def _with_repeats_joined(raw: Iterable[Header]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in raw:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
@@ -284,6 +300,12 @@ def _run_name(scope: Scope, headers: dict[str, str]) -> str | None:
     return names.pop() if names else None
 
 
+def _too_often(wait: float, reply: Reply) -> AccessDenied:
+    metrics.count_refusal("rate")
+    reply.headers.append((b"retry-after", b"%d" % math.ceil(wait)))
+    return AccessDenied(429, f"Too many requests. Nothing was done. Try again in {math.ceil(wait)} s")
+
+
 def _check_media_types(headers: dict[str, str], accept: str) -> None:
     # This also stops a web page's form, which a browser would send without asking us first.
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
@@ -309,4 +331,6 @@ async def _acknowledge(message: Message | None, version: str, reply: Reply) -> N
 
 async def _deny(reply: Reply, request_id: RequestId | None, denial: AccessDenied) -> None:
     body = error_reply(request_id, RpcError(INVALID_REQUEST, denial.message))
+    if denial.challenge is not None:
+        reply.headers.append((b"www-authenticate", denial.challenge.encode()))
     await reply.finish(denial.status, body, _STATUS_HEADERS.get(denial.status, ()))

@@ -10,6 +10,7 @@ from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..catalog import Catalog, public_names
 from ..messages import Notify, RpcError
+from ..sending import refuse_as_busy
 from ..telemetry.requests import Outgoing
 from ..upstreams import Upstream
 from ..upstreams.handshake import ListFailed, describe, read_pages
@@ -129,7 +130,8 @@ class Offers:
     async def _offering(self, workflow: Workflow, kind: str) -> list[Upstream]:
         if not shows(workflow, kind):
             return []
-        upstreams = self._catalog.upstreams_of(workflow)
+        # These requests belong to no run, so they would be made with nobody's headers.
+        upstreams = [each for each in self._catalog.upstreams_of(workflow) if not self._catalog.needs_run(each)]
         await self._catalog.reach(each for each in upstreams if each.tools is None)
         return [each for each in upstreams if kind in each.capabilities]
 
@@ -154,10 +156,15 @@ async def _request(
     notify: Notify | None = None,
     capabilities: JsonObject | None = None,
 ) -> Outcome:
-    with Outgoing(upstream, method, params) as attempt:
-        attempt.outcome = outcome = await upstream.request(
-            method, attempt.params, notify=notify, capabilities=capabilities
-        )
+    if not (upstream.slots.take() or await upstream.slots.wait()):
+        return refuse_as_busy(upstream)
+    try:
+        with Outgoing(upstream, method, params) as attempt:
+            attempt.outcome = outcome = await upstream.request(
+                method, attempt.params, notify=notify, capabilities=capabilities
+            )
+    finally:
+        upstream.slots.give_back()
     return outcome
 
 

@@ -50,7 +50,7 @@ def rows_when_held(approval: Approval) -> Rows:
 
 async def rows_now(runtime: Runtime, approval: Approval, call: Call, run: Run) -> Rows:
     """As when held, if they cannot all be read again."""
-    reader = runtime.reader()
+    reader = runtime.reader(run)
     ruled = [(rule["name"], read) for rule in approval.rules for read in rule["read"]]
     held = [read for read in [*approval.preview, *(read for _, read in ruled)] if read["key"] is not None]
     then = {_ref(read): read["row"] for read in held if "row" in read}

@@ -10,8 +10,8 @@ from ...approvals import queries
 from ...approvals.deciding import Ballot, check_ballot
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
+from ...approvals.views import EARLIER_CALLS, masked_request
 from ...approvals.votes import has_voted, rules_open_to
-from ...ledger import calls
 from ...ledger.approvals import Approval
 from ..api.approvals import LONGEST_REASON, Cancellation, cancel_approval
 from ..api.common import Id, Services, json_response
@@ -25,8 +25,6 @@ from .rendering import page_router, render, see
 from .text import span
 
 router = page_router("/ui/approvals")
-
-_EARLIER_CALLS = 10
 
 
 def _mark(approval: Approval) -> str:
@@ -56,26 +54,31 @@ async def _page(
 ) -> Response:
     approval, run, call = await runtime.ledger.read(lambda tx: queries.find_one(tx, viewer, approval_id))
     await runtime.journal.flush_if_possible()
-    earlier = await runtime.ledger.read(lambda tx: calls.before(tx, run.id, call.id, limit=_EARLIER_CALLS + 1))
+    shown = await runtime.ledger.read(
+        lambda tx: masked_request(tx, runtime.policy, approval, run, call, earlier=EARLIER_CALLS + 1)
+    )
+    in_clear = runtime.policy.redact is None or queries.sees_true_values(viewer, approval)
+    if in_clear:
+        shown = shown._replace(approval=approval)
     is_open = approval.status == "pending" and time.time() < approval.expires_at
     theirs = rules_open_to(viewer, approval.rules)
     return render(
         request,
         "request.html",
         200 if refusal is None else refusal.status,
-        approval=approval,
-        run=run,
-        call=call,
-        earlier=earlier[-_EARLIER_CALLS:],
-        has_more=len(earlier) > _EARLIER_CALLS,
+        approval=shown.approval,
+        run=shown.run,
+        call=shown.call,
+        earlier=shown.earlier[-EARLIER_CALLS:],
+        has_more=len(shown.earlier) > EARLIER_CALLS,
         is_open=is_open,
         mark=_mark(approval),
-        rows=await rows_now(runtime, approval, call, run) if is_open else rows_when_held(approval),
-        changes=diffs_of_call(call, runtime.policy.language.records),
+        rows=await rows_now(runtime, approval, call, run) if is_open and in_clear else rows_when_held(shown.approval),
+        changes=diffs_of_call(shown.call or call, runtime.policy.language.records),
         no_approving=_obstacle(approval, viewer, "approve"),
         no_rejecting=_obstacle(approval, viewer, "reject"),
-        has_voted=all(has_voted(viewer.name, rule, approval.votes) for rule in theirs),
-        fields=fields_in(form) or fields_of(approval.arguments),
+        has_voted=all(has_voted(viewer, rule, approval.votes) for rule in theirs),
+        fields=fields_in(form) or fields_of(shown.approval.arguments),
         form=form,
         refusal=refusal,
         longest_reason=LONGEST_REASON,

@@ -35,37 +35,27 @@ def _derived(cookie: str, purpose: str) -> str:
     return hmac.new(cookie.encode(), purpose.encode(), hashlib.sha256).hexdigest()
 
 
-def _as_stored(principal: Principal) -> JsonObject:
-    workflows = None if principal.workflows is None else sorted(principal.workflows)
-    return principal.as_variable() | {"roles": sorted(principal.roles), "workflows": workflows}
-
-
-def _from_stored(stored: JsonObject) -> Principal:
-    workflows = None if stored["workflows"] is None else frozenset[str](stored["workflows"])
-    return Principal(stored["name"], frozenset(stored["roles"]), frozenset(stored["groups"]), workflows)
-
-
-def _set_cookie(request: Request, response: Response, value: str, seconds: int) -> None:
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
     public_url: str = request.app.state.runtime.policy.public_url or ""
     schemes = (request.url.scheme, public_url, request.headers.get("x-forwarded-proto", ""))
     secure = any(scheme.lower().startswith("https") for scheme in schemes)
     # Lax, so that a link in a chat or an email opens signed in.
-    response.set_cookie(COOKIE, value, seconds, path=root_of(request), secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(name, value, seconds, path=root_of(request), secure=secure, httponly=True, samesite="lax")
 
 
-async def begin(request: Request, response: Response, who: str | Principal) -> None:
-    """`who` is a token, whose rights are looked up at each request, or a person whose rights are kept as given."""
+async def begin(request: Request, response: Response, who: str | JsonObject, seconds: int = LIFETIME) -> None:
+    """`who` is a token, or claims that have been verified. Their rights are looked up at each request."""
     cookie, earlier = secrets.token_urlsafe(32), request.cookies.get(COOKIE)
-    seal, principal = (seal_of(who, cookie), None) if isinstance(who, str) else (None, _as_stored(who))
+    seal, claims = (seal_of(who, cookie), None) if isinstance(who, str) else (None, who)
 
     def store(tx: Transaction) -> None:
         if earlier:
             sessions.end(tx, _derived(earlier, "id"))
-        session = StoredSession(id=_derived(cookie, "id"), seal=seal, principal=principal, expires_at=tx.now + LIFETIME)
+        session = StoredSession(id=_derived(cookie, "id"), seal=seal, claims=claims, expires_at=tx.now + seconds)
         sessions.add(tx, session)
 
     await (await runtime_of(request)).ledger.write(store)
-    _set_cookie(request, response, cookie, LIFETIME)
+    set_cookie(request, response, COOKIE, cookie, seconds)
 
 
 async def current(request: Request) -> Session | None:
@@ -75,11 +65,15 @@ async def current(request: Request) -> Session | None:
     if stored is None:
         return None
     access: Access = request.app.state.access
-    principal = access.principal_under(stored.seal, cookie) if stored.seal else _from_stored(stored.principal or {})
+    principal = None
+    if stored.seal:
+        principal = access.principal_under(stored.seal, cookie)
+    elif stored.claims and access.oidc and access.oidc.settings.sign_in:
+        principal = access.oidc.principal_of(stored.claims)
     return Session(principal, _derived(cookie, "csrf")) if principal and may_sign_in(principal) else None
 
 
 async def end(request: Request, response: Response) -> None:
     cookie = request.cookies.get(COOKIE, "")
     await (await runtime_of(request)).ledger.write(lambda tx: sessions.end(tx, _derived(cookie, "id")))
-    _set_cookie(request, response, "", 0)
+    set_cookie(request, response, COOKIE, "", 0)

@@ -1,16 +1,20 @@
 """Signing in with a token, and out."""
 
 import re
+import time
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
 from ..access import Access
 from . import sessions
 from .guards import Form, SignInForm
-from .rendering import page_router, render, see
+from .guesses import Guesses
+from .rendering import ROOT, page_router, render, see
 
 router = page_router()
+_guesses = Guesses()
 
 _OUR_PAGE = re.compile(r"(/(history|approvals|runs)(/[\w-]+)?)?", re.ASCII)
 _OUR_QUERY = re.compile(r"[\w=&]+", re.ASCII)
@@ -25,22 +29,40 @@ def page_after_sign_in(wanted: str) -> str:
     return wanted if _OUR_QUERY.fullmatch(query) else path
 
 
+def sign_in_form(request: Request, wanted: str, status: int = 200, problem: str | None = None) -> Response:
+    access: Access = request.app.state.access
+    oidc, provider_url = access.oidc, None
+    if oidc and oidc.settings.sign_in:
+        # The provider sends people back to `public_url`, and the cookie must be there to meet them.
+        provider_url = f"{oidc.public_url}{ROOT}/sign-in/oidc" + (wanted and f"?next={quote(wanted)}")
+    takes_tokens = provider_url is None or any(map(sessions.may_sign_in, access.token_holders))
+    shown = {"wanted": wanted, "problem": problem, "provider_url": provider_url, "takes_tokens": takes_tokens}
+    return render(request, "sign_in.html", status, **shown)
+
+
 @router.get("/sign-in")
 async def sign_in_page(request: Request, wanted: Annotated[str, Query(alias="next")] = "") -> Response:
     if await sessions.current(request):
         return see(request, page_after_sign_in(wanted))
-    return render(request, "sign_in.html", wanted=page_after_sign_in(wanted), problem=None)
+    return sign_in_form(request, page_after_sign_in(wanted))
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request, form: SignInForm) -> Response:
     access: Access = request.app.state.access
     token, wanted = form.get("token", "").strip(), page_after_sign_in(form.get("next", ""))
+    address = request.client.host if request.client else ""
+    # The right token must wait too, or the answer would still tell which it is.
+    if wait := _guesses.wait(address, time.monotonic()):
+        response = sign_in_form(request, wanted, 429, f"Too many wrong tokens. Try again in {wait} s.")
+        response.headers["Retry-After"] = str(wait)
+        return response
     principal = access.principal_of(token)
     if principal is None:
-        return render(request, "sign_in.html", 401, wanted=wanted, problem="That token is not known here.")
+        _guesses.count_wrong(address, time.monotonic())
+        return sign_in_form(request, wanted, 401, "That token is not known here.")
     if not sessions.may_sign_in(principal):
-        return render(request, "sign_in.html", 403, wanted=wanted, problem="That is no approver's or operator's token.")
+        return sign_in_form(request, wanted, 403, "That is no approver's or operator's token.")
     response = see(request, wanted)
     await sessions.begin(request, response, token)
     return response

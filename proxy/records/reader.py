@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ...approvals.views import timestamp
+from ...ledger.runs import Run
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
 from ..telemetry import names, spans
@@ -18,9 +19,10 @@ _AT_ONCE = 16
 
 
 class Reader:
-    __slots__ = ("_read_at", "_sources", "rows")
+    __slots__ = ("_read_at", "_run", "_sources", "rows")
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, run: Run | None) -> None:
+        self._run = run
         self._sources = sources
         self._read_at: dict[Ref, float] = {}
         self.rows: dict[Ref, Reading] = {}
@@ -50,7 +52,7 @@ class Reader:
             while queue:
                 ref = queue.pop()
                 with spans.child(f"read {ref.record}", {names.RECORD: ref.record}) as span:
-                    row = self.rows[ref] = await self._sources.read(ref)
+                    row = self.rows[ref] = await self._sources.read(ref, self._run)
                     if isinstance(row, Unreadable):
                         spans.mark_failed(span, "unreadable")
                 self._read_at[ref] = time.time()

@@ -1,22 +1,30 @@
 """Reads one row from wherever its record says. Never raises: a failure is an Unreadable."""
 
-from datetime import UTC, datetime
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
+from ...ledger.runs import Run
 from ...policies.advice import error_text
 from ...policies.policy import HttpSource, Policy, Record, SqlSource, ToolSource
 from ...policies.results import result_row, result_text, result_variable
+from ...policies.run_headers import NoHeader
 from ...postconditions.jsontext import Json
 from ...postconditions.language import EvaluationError, Scope, Value
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
 from ...postconditions.values import as_map
 from ..catalog import Catalog, ToolUnavailable
+from ..identity.credentials import Credentials, credentials_of
 from ..sending import Dispatch, Sender
+from ..upstreams.redaction import blank
+from ..slots import Slots
+from ..telemetry import metrics
 from .http import read_http
 from .sql import SqlDatabase
+
+# For each record with `sql` or `http`.
+READS_AT_ONCE = 100
 
 
 class Sources:
@@ -25,42 +33,65 @@ class Sources:
         self._catalog = catalog
         self._sender = sender
         self._databases: dict[str, SqlDatabase] = {}
+        self._slots: dict[str, Slots] = {}
+        for name, record in policy.records.items():
+            if isinstance(source := record.source, SqlSource | HttpSource):
+                slots = self._slots[name] = Slots()
+                slots.resize(READS_AT_ONCE, seconds=source.timeout, patience=0, requests=policy.limits.requests)
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(timeout=None, cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
+        return httpx.AsyncClient(
+            timeout=None,
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            # Or one slow API could take every connection.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        )
 
-    async def read(self, ref: Ref) -> Reading:
+    async def read(self, ref: Ref, run: Run | None) -> Reading:
         record = self.policy.records.get(ref.record)
         if record is None or record.source is None:
             return Unreadable("the config gives this record no tool, sql or http")
         if not record.shape.accepts(ref.key):
             return Unreadable("its key is not well formed")
+        slots = self._slots.get(ref.record)
+        if slots is not None and not (slots.take() or await slots.wait()):
+            metrics.count_refusal("concurrency", record=ref.record)
+            return Unreadable("its source is busy with as many reads as it may have at once")
         try:
-            return await self._read(record, record.source, ref.key)
-        except (EvaluationError, ToolUnavailable) as error:
+            return await self._read(record, record.source, ref.key, run)
+        except (EvaluationError, NoHeader, ToolUnavailable) as error:
             return Unreadable(str(error))
         except Lacking:
             return Unreadable("a record's arguments and value cannot read other records")
+        finally:
+            if slots is not None:
+                slots.give_back()
 
-    async def _read(self, record: Record, source: ToolSource | SqlSource | HttpSource, key: Json) -> Reading:
+    async def _read(
+        self, record: Record, source: ToolSource | SqlSource | HttpSource, key: Json, run: Run | None
+    ) -> Reading:
         if isinstance(source, ToolSource):
-            return await self._call_tool(source, key, many=record.shape.many)
+            return await self._call_tool(source, key, run, many=record.shape.many)
         if isinstance(source, SqlSource):
             if source.database not in self._databases:
                 self._databases[source.database] = SqlDatabase(source.database)
-            return await self._databases[source.database].read(source, key, many=record.shape.many)
-        body = await read_http(self._http, source, key, most_bytes=self.policy.limits.reply_bytes)
+            database = self._databases[source.database]
+            return await database.read(source, key, many=record.shape.many, most_bytes=self.policy.limits.reply_bytes)
+        of_run = credentials_of(run, source.run_headers, self.policy) if source.run_headers else Credentials({}, ())
+        body = await read_http(self._http, source, key, of_run.headers, most_bytes=self.policy.limits.reply_bytes)
+        if of_run.secrets and not isinstance(body, Unreadable):
+            body = blank(body, of_run.secrets)
         if body is None or isinstance(body, Unreadable) or source.value is None:
             return body
         return self._evaluate(source.value, key=key, result=body)
 
-    async def _call_tool(self, source: ToolSource, key: Json, *, many: bool) -> Reading:
+    async def _call_tool(self, source: ToolSource, key: Json, run: Run | None, *, many: bool) -> Reading:
         upstream = await self._catalog.upstream_of(source.tool, source.upstream)
         arguments = as_map(self._evaluate(source.arguments, key=key))
         if arguments is None:
             return Unreadable("the record's `arguments` did not give a map")
-        answer = await self._sender.send(Dispatch(upstream, {"name": source.tool, "arguments": arguments}))
+        answer = await self._sender.send(Dispatch(upstream, {"name": source.tool, "arguments": arguments}, run=run))
         result = answer.outcome.result
         if answer.asks_for_input:
             return Unreadable(f"{source.tool} asked for input")
@@ -75,7 +106,7 @@ class Sources:
         return self._evaluate(source.value, key=key, result=result_variable(result))
 
     def _evaluate(self, value: Value, **variables: Json) -> Json:
-        return value.evaluate(Scope(self.policy.language, {**variables, "now": datetime.now(UTC)}, {}))
+        return value.evaluate(Scope(self.policy.language, {**variables, "now": self.policy.now()}, {}))
 
     async def close(self) -> None:
         for database in self._databases.values():

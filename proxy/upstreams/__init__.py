@@ -14,7 +14,7 @@ __all__ = ["Upstream", "Upstreams"]
 log = structlog.get_logger()
 
 _HTTP_START_SECONDS = 5.0
-_REACH = ("url", "headers", "command", "env", "cwd", "setup")
+_REACH = ("url", "headers", "discovery_headers", "oauth", "command", "env", "cwd", "setup")
 
 
 class Upstreams(Mapping[str, Upstream]):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from ...policies.outcomes import Outcome
-from ...postconditions.jsontext import JsonObject
+from ...postconditions.jsontext import JsonObject, dump_bytes
 from .link import Link
 from .protocol import IDENTITY, LEGACY, MODERN, is_array, is_object
 
@@ -15,10 +15,15 @@ log = structlog.get_logger()
 # Some legacy servers meet an unknown method with silence.
 _PROBE_SECONDS = 3
 _MAX_PAGES = 1000
+_MAX_LIST_BYTES = 32 * 1024**2
 
 
 class NotConnected(Exception):
     """Its text is safe to show to an agent."""
+
+    def __init__(self, problem: str, http_status: int | None = None) -> None:
+        super().__init__(problem)
+        self.http_status = http_status
 
 
 class ListFailed(Exception):
@@ -70,7 +75,7 @@ async def _initialize(link: Link, timeout: float) -> JsonObject:
     offer: JsonObject = {"protocolVersion": link.version, "capabilities": {}, "clientInfo": IDENTITY}
     outcome = await link.request("initialize", offer, timeout)
     if outcome.result is None:
-        raise NotConnected(describe(outcome))
+        raise NotConnected(describe(outcome), outcome.http_status)
     version = outcome.result.get("protocolVersion")
     if version not in LEGACY:
         raise NotConnected(f"it speaks the protocol version {version!r}, which stategate does not")
@@ -86,6 +91,7 @@ async def read_pages(
     items: dict[str, JsonObject] = {}
     cursors: set[str] = set()
     params: JsonObject = {}
+    size = 0
     while True:
         outcome = await fetch(params)
         if outcome.result is None or not is_array(page := outcome.result.get(field)):
@@ -96,7 +102,8 @@ async def read_pages(
         cursor = outcome.result.get("nextCursor")
         if not isinstance(cursor, str):
             return items
-        if cursor in cursors or len(cursors) >= _MAX_PAGES:
+        size += len(dump_bytes(outcome.result))
+        if cursor in cursors or len(cursors) >= _MAX_PAGES or size > _MAX_LIST_BYTES:
             log.warning("the upstream's list never ends, so the rest is ignored", upstream=upstream, list=field)
             return items
         cursors.add(cursor)

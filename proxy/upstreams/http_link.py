@@ -13,7 +13,7 @@ from ...policies.results import as_object
 from ...policies.retries import retry_after_seconds
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads
 from ..messages import Notify
-from .framing import Events, TooLarge
+from .framing import Events, TooLarge, is_too_dense
 from .headers import NAME_BEARING_METHODS, encode_header_value
 from .link import Link, answers, outcome_of
 from .pool import CONNECT_SECONDS, Connections, Pool, Response
@@ -42,6 +42,10 @@ class HttpLink(Link):
     @property
     def shared(self) -> bool:
         return not self.modern
+
+    @property
+    def in_session(self) -> bool:
+        return self._session_id is not None
 
     def _headers(self, message: JsonObject) -> dict[str, str]:
         method = message.get("method", "")
@@ -115,7 +119,7 @@ class HttpLink(Link):
         error = as_object(reply.get("error"))
         detail = self._redactor.excerpt(body)
         answer = error if answers(reply, request_id) else None
-        if self.established and turned_away_unread(status, detail, answer, in_session=self._session_id is not None):
+        if self.established and turned_away_unread(status, detail, answer, in_session=self.in_session):
             self.broken.set()
             return Outcome(failure="unreachable", detail="the server no longer knows our session or protocol version")
         wait = retry_after_seconds(response.headers.get("Retry-After", ""), time.time())
@@ -125,6 +129,8 @@ class HttpLink(Link):
         return outcome
 
     def _take(self, text: bytes, request_id: int, notify: Notify | None) -> Outcome | None:
+        if is_too_dense(text, self._limit):
+            raise TooLarge
         for message in _messages(text):
             # A server that could not read the id answers under null.
             if answers(message, request_id) or (message.get("id") is None and "error" in message):
@@ -140,6 +146,7 @@ class HttpLink(Link):
                 for data in events.feed(chunk):
                     if outcome := self._take(data, request_id, notify):
                         return outcome
+                await asyncio.sleep(0)  # a compressed stream always has more at once
         return None
 
     async def _streamed_reply(self, response: Response, request_id: int, notify: Notify | None) -> Outcome:

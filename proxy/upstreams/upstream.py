@@ -13,7 +13,11 @@ from ...policies.results import as_object, result_text
 from ...policies.settings import Limits, UpstreamSettings
 from ...postconditions.jsontext import JsonObject
 from ..background import wait_for
+from ..identity.client_token import ClientToken
+from ..identity.credentials import Credentials
 from ..messages import Notify
+from .authorized_link import AuthorizedLink
+from ..slots import Slots
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
 from .headers import argument_headers, mirrored_arguments
@@ -21,7 +25,7 @@ from .http_link import HttpLink
 from .link import Link
 from .pool import Pool
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
-from .redaction import Redactor
+from .redaction import Redactor, blank, blank_outcome
 from .refusals import STRANGER_STATUSES
 from .stdio_link import StdioLink
 from .tasks import Tasks
@@ -55,6 +59,7 @@ class Upstream:
         self._redactor = Redactor(settings)
         self._tasks = Tasks()
         self._pool: Pool | None = None
+        self._token = ClientToken(name, settings.oauth, settings.url or "") if settings.oauth else None
         self._link: Link | None = None
         self._feed: ChangeFeed | None = None
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
@@ -65,10 +70,16 @@ class Upstream:
         self._attempt_over = asyncio.Event()
         self._tools_stale = asyncio.Event()
         self._change_announced = False
+        # For callers' requests. Our own upkeep takes none.
+        self.slots = Slots()
+        self.hand_to(settings, limits, on_change)
 
     def hand_to(self, settings: UpstreamSettings, limits: Limits, on_change: OnChange) -> None:
         """The connection stays, and keeps its size limit until it is next made."""
         self.settings, self._limits, self._on_change = settings, limits, on_change
+        self.slots.resize(
+            settings.concurrency, seconds=settings.queue_wait, patience=settings.timeout, requests=limits.requests
+        )
 
     @property
     def connected(self) -> bool:
@@ -95,6 +106,7 @@ class Upstream:
         timeout: float | None = None,
         notify: Notify | None = None,
         capabilities: JsonObject | None = None,
+        run_headers: Mapping[str, str] | None = None,
     ) -> Outcome:
         """Never raises, but for cancellation. The failure is "unreachable" only if the request cannot have run."""
         timeout = self.settings.timeout if timeout is None else max(timeout, 0.001)
@@ -107,6 +119,10 @@ class Upstream:
                 return Outcome(failure="unreachable", detail=self.problem or "not connected yet")
             try:
                 headers = self._param_headers(link, params) if method == "tools/call" else None
+                if run_headers is not None:
+                    if isinstance(link, HttpLink) and link.in_session:
+                        return await self._in_own_session(method, params, timeout, notify, run_headers)
+                    headers = {**run_headers, **(headers or {})}
                 outcome = await link.request(method, params, timeout, notify, capabilities, headers)
             except Exception as error:
                 # We cannot tell how far it got. The error's own text may hold the address.
@@ -117,6 +133,38 @@ class Upstream:
             if resent or outcome.failure != "unreachable" or not link.broken.is_set():
                 return outcome
             resent = True
+
+    async def call_for_run(
+        self,
+        credentials: Credentials,
+        params: JsonObject,
+        timeout: float | None,
+        notify: Notify | None,
+        capabilities: JsonObject | None,
+    ) -> Outcome:
+        """A tool call with a run's own headers. The agent must not learn a secret from the server's echo of it."""
+        secrets = credentials.secrets
+        tell: Notify | None = notify and (lambda method, told: notify(method, blank(told, secrets)))
+        outcome = await self.request(
+            "tools/call",
+            params,
+            timeout=timeout,
+            notify=tell,
+            capabilities=capabilities,
+            run_headers=credentials.headers,
+        )
+        return blank_outcome(outcome, secrets)
+
+    async def _in_own_session(
+        self, method: str, params: JsonObject, timeout: float, notify: Notify | None, run_headers: Mapping[str, str]
+    ) -> Outcome:
+        """A legacy server may take a whole session to be from whoever began it, so runs cannot share one."""
+        link = self._authorized_link(lambda _method, _params: None)
+        link.run_headers = run_headers
+        try:
+            return await link.request_alone(method, params, timeout, notify)
+        finally:
+            self._tasks.spawn(link.close())
 
     def _param_headers(self, link: Link, params: JsonObject) -> dict[str, str] | None:
         header_map = self._header_maps.get(params.get("name", ""))
@@ -228,9 +276,18 @@ class Upstream:
         if self.settings.url is None:
             return StdioLink(self.name, self._tasks, self._notified, limit, self._redactor)
         if self._pool is None:
-            headers = {name: value.get_secret_value() for name, value in self.settings.headers.items()}
-            self._pool = Pool(self.settings.url, headers)
+            # A run's headers replace the discovery headers, name for name.
+            fixed = self.settings.headers | self.settings.discovery_headers
+            self._pool = Pool(self.settings.url, {name: value.get_secret_value() for name, value in fixed.items()})
+        if self._token is not None:
+            return self._authorized_link(self._notified)
         return HttpLink(self.name, self._tasks, self._notified, self._pool, limit, self._redactor)
+
+    def _authorized_link(self, notify: Notify) -> AuthorizedLink:
+        assert self._pool is not None  # made with the first link
+        link = AuthorizedLink(self.name, self._tasks, notify, self._pool, self._limits.reply_bytes, self._redactor)
+        link.token = self._token
+        return link
 
     async def _set_up(self, link: Link, timeout: float) -> None:
         for call in self.settings.setup:

@@ -132,6 +132,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
         sa.Column("payload", sa.Text(), nullable=True),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
@@ -147,6 +148,14 @@ def upgrade() -> None:
         unique=False,
         sqlite_where=sa.text("lease IS NOT NULL"),
         postgresql_where=sa.text("lease IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_run",
+        "jobs",
+        ["run_id"],
+        unique=False,
+        sqlite_where=sa.text("run_id IS NOT NULL"),
+        postgresql_where=sa.text("run_id IS NOT NULL"),
     )
     op.create_index(
         "jobs_waiting",
@@ -190,6 +199,8 @@ def upgrade() -> None:
         sa.Column("mode", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=True),
         sa.Column("address", sa.Text(), nullable=True),
+        sa.Column("token_expires_at", sa.Double[float](), nullable=True),
+        sa.Column("secrets", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("context", sa.Text(), nullable=True),
         sa.Column("expect", sa.Text(), nullable=True),
@@ -201,6 +212,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double[float](), nullable=False),
         sa.Column("idle_at", sa.Double[float](), nullable=True),
         sa.Column("closed_at", sa.Double[float](), nullable=True),
+        sa.Column("redacted_at", sa.Double[float](), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -223,7 +235,7 @@ def upgrade() -> None:
         "sessions",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("seal", sa.Text(), nullable=True),
-        sa.Column("principal", sa.Text(), nullable=True),
+        sa.Column("claims", sa.Text(), nullable=True),
         sa.Column("expires_at", sa.Double[float](), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )

@@ -1,0 +1,1 @@
+"""Dealings with OAuth and OpenID providers, and the credentials of a run."""

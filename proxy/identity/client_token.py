@@ -1,0 +1,71 @@
+"""Our own access token for an upstream, by the client credentials grant."""
+
+import math
+import time
+
+import httpx
+import structlog
+
+from ...policies.run_headers import fits_a_header
+from ...policies.settings import OAuthSettings
+from ...postconditions.values import as_number
+from .endpoints import ProviderFailed, SingleFlight, ask_for_tokens
+
+log = structlog.get_logger()
+
+# As shares of a token's life: when the next is fetched, behind the calls; and when it is no longer sent.
+_RENEW_AT, _RETIRE_AT = 0.75, 0.95
+_PAUSE_SECONDS = 5.0
+# For a provider that does not say. A 401 ends it sooner.
+_ASSUMED_LIFE = 3600
+
+
+class ClientToken:
+    def __init__(self, upstream: str, settings: OAuthSettings, url: str) -> None:
+        self._upstream = upstream
+        self._settings = settings
+        # The rest of a URL may be a secret.
+        address = str(httpx.URL(url).copy_with(userinfo=b"", query=None, fragment=None))
+        resource = settings.resource if "resource" in settings.model_fields_set else address
+        asked = {"scope": " ".join(settings.scopes), "resource": resource, "audience": settings.audience}
+        self._grant = {"grant_type": "client_credentials", **{key: value for key, value in asked.items() if value}}
+        self._renew_at = self._retire_at = -math.inf
+        self._problem: str | None = None
+        self._fetching = SingleFlight(self._fetch)
+        self.value = ""
+
+    async def make_ready(self) -> str | None:
+        """None once `value` can be sent; otherwise, why not."""
+        now = time.time()
+        if now >= self._retire_at:
+            await self._fetching.join()
+            return self._problem
+        if now >= self._renew_at:
+            self._fetching.start()
+        return None
+
+    def retire(self, refused: str) -> None:
+        """Of many calls that are refused together, only the first sets off a fetch."""
+        if refused == self.value:
+            self._retire_at = -math.inf
+
+    async def _fetch(self) -> None:
+        # The wall clock, since the other stands still while a laptop sleeps.
+        settings, asked_at = self._settings, time.time()
+        in_form = settings.auth_method == "client_secret_post"
+        try:
+            answer = await ask_for_tokens(
+                settings.token_url, self._grant, settings.client_id, settings.client_secret, in_form=in_form
+            )
+            token, kind = answer.get("access_token"), str(answer.get("token_type", "bearer"))
+            if not isinstance(token, str) or not fits_a_header(token) or kind.lower() != "bearer":
+                raise ProviderFailed("the token endpoint gave no bearer token")
+        except ProviderFailed as failure:
+            problem = f"stategate has no access token for it: {failure}"
+            if problem != self._problem:
+                log.error("cannot get an upstream's access token", upstream=self._upstream, problem=str(failure))
+            self._problem, self._renew_at = problem, time.time() + _PAUSE_SECONDS
+            return
+        life = float(min(max(as_number(answer.get("expires_in")) or _ASSUMED_LIFE, 1), 24 * _ASSUMED_LIFE))
+        self.value, self._problem = token, None
+        self._renew_at, self._retire_at = asked_at + life * _RENEW_AT, asked_at + life * _RETIRE_AT

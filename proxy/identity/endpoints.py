@@ -1,0 +1,106 @@
+"""Requests to a provider's endpoints. No failure quotes an address, a credential or an answer."""
+
+import asyncio
+import base64
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from contextvars import Context
+from functools import cache
+from typing import Any
+from urllib.parse import quote_plus
+
+import httpx
+from pydantic import SecretStr
+
+from ...policies.results import as_object
+from ...postconditions.jsontext import JsonObject, loads
+
+_SECONDS = 5.0
+_MOST_BYTES = 1024**2
+# RFC 6749 and RFC 8707. Any other word might be an echo of what we sent.
+_ERROR_CODES = (
+    "invalid_request",
+    "invalid_client",
+    "invalid_grant",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "invalid_scope",
+    "invalid_target",
+    "access_denied",
+)
+
+_tls = cache(httpx.create_ssl_context)
+
+
+class ProviderFailed(Exception):
+    """Its text is safe to show to anyone."""
+
+
+def error_code(said: object) -> str:
+    """As it follows a sentence."""
+    return f" ({said})" if said in _ERROR_CODES else ""
+
+
+async def ask(
+    what: str, url: str, *, form: Mapping[str, str] | None = None, headers: Mapping[str, str] | None = None
+) -> JsonObject:
+    """A GET, or a POST of the form. `what` names the endpoint in a failure. Raises ProviderFailed."""
+    body, headers = bytearray(), {"Accept": "application/json", **(headers or {})}
+    try:
+        async with (
+            httpx.AsyncClient(verify=_tls(), timeout=None) as client,
+            asyncio.timeout(_SECONDS),
+            client.stream("GET" if form is None else "POST", url, data=form, headers=headers) as response,
+        ):
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _MOST_BYTES:
+                    raise ProviderFailed(f"{what} answered with over {_MOST_BYTES} bytes")
+    except TimeoutError:
+        raise ProviderFailed(f"{what} did not answer in time") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise ProviderFailed(f"{what} could not be reached ({type(error).__name__})") from None
+    answer: JsonObject = {}
+    with suppress(ValueError):
+        answer = as_object(loads(bytes(body)))
+    if not response.is_success:
+        raise ProviderFailed(f"{what} answered HTTP {response.status_code}{error_code(answer.get('error'))}")
+    if not answer:
+        raise ProviderFailed(f"{what} did not answer with a JSON object")
+    return answer
+
+
+async def ask_for_tokens(
+    url: str, grant: Mapping[str, str], client_id: str, secret: SecretStr | None, *, in_form: bool
+) -> JsonObject:
+    """`in_form`: the secret goes there, and not in a Basic header. Raises ProviderFailed."""
+    form, headers = dict(grant), dict[str, str]()
+    if secret is None:
+        form["client_id"] = client_id
+    elif in_form:
+        form |= {"client_id": client_id, "client_secret": secret.get_secret_value()}
+    else:
+        pair = f"{quote_plus(client_id)}:{quote_plus(secret.get_secret_value())}"
+        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+    return await ask("the token endpoint", url, form=form, headers=headers)
+
+
+class SingleFlight:
+    """Work that runs once for all who want it at one time, and finishes even if they give up. It must not raise."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._work = work
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    def start(self) -> asyncio.Task[None]:
+        if self._task is None or self._task.done():
+            # It must not log or trace as the call that happened to start it.
+            self._task = asyncio.create_task(self._work(), context=Context())
+        return self._task
+
+    async def join(self) -> None:
+        await asyncio.shield(self.start())

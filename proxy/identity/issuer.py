@@ -1,0 +1,137 @@
+"""An OpenID provider's endpoints and keys, kept current, and the check of a JWT against them."""
+
+import math
+import time
+from collections.abc import Collection
+from typing import Any
+
+import jwt
+import structlog
+
+from ...approvals.states import Refused
+from ...policies.results import as_items, as_object
+from ...policies.settings import is_private
+from ...postconditions.jsontext import JsonObject
+from .endpoints import ProviderFailed, SingleFlight, ask
+
+log = structlog.get_logger()
+
+# Keys are fetched again at this age; or sooner for a token that names an unknown one, but never within the pause.
+REFRESH_SECONDS = 300.0
+PAUSE_SECONDS = 5.0
+# While the issuer is down, keys serve until this age.
+STALE_SECONDS = 3600.0
+CLOCK_SKEW = 30
+
+# With a shared secret, or none, whoever can check a token could also make one.
+_KEY_TYPES = {
+    **dict.fromkeys(("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"), "RSA"),
+    **dict.fromkeys(("ES256", "ES384", "ES512"), "EC"),
+    "EdDSA": "OKP",
+}
+_FAULTS: dict[type[Exception], str] = {
+    jwt.ExpiredSignatureError: "has expired",
+    jwt.ImmatureSignatureError: "is not valid yet",
+    jwt.InvalidAudienceError: "is for another audience",
+    jwt.InvalidIssuerError: "is from another issuer",
+    jwt.MissingRequiredClaimError: "lacks one of the claims iss, sub, aud and exp",
+}
+_UNREADABLE = (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError)
+
+
+def bad_token(fault: str) -> Refused:
+    return Refused(401, f"The token {fault}.")
+
+
+class Issuer:
+    """Nothing is fetched until it is needed, so the proxy starts while the provider is down."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._description: JsonObject = {}
+        self._keys: list[JsonObject] = []
+        self._fetched_at = self._tried_at = -math.inf
+        self._problem: str | None = None
+        self._fetching = SingleFlight(self._fetch)
+
+    async def description(self) -> JsonObject:
+        """Its discovery document. Raises Refused, with 503."""
+        await self._keep_current()
+        return self._description
+
+    async def verified_claims(self, token: str, audiences: Collection[str]) -> JsonObject:
+        """Raises Refused: 401 for the token's fault, and 503 if we cannot tell."""
+        try:
+            header = jwt.get_unverified_header(token)
+        except _UNREADABLE:
+            raise bad_token("is not known here, and is no JWT") from None
+        if str(header.get("alg")) not in _KEY_TYPES:
+            raise bad_token("is not signed with a public-key algorithm that stategate takes")
+        await self._keep_current()
+        claims = self._decode(token, header, audiences)
+        # A provider may have a new key under no id, or an old one.
+        if claims is None and self._may_fetch():
+            await self._fetching.join()
+            claims = self._decode(token, header, audiences)
+        if claims is None:
+            raise self._unavailable() if self._problem else bad_token("is not signed by a key of the issuer's")
+        return claims
+
+    def _decode(self, token: str, header: JsonObject, audiences: Collection[str]) -> JsonObject | None:
+        """None if no key of ours fits the signature."""
+        algorithm = header["alg"]
+        options: Any = {"require": ["iss", "sub", "aud", "exp"], "enforce_minimum_key_length": True}
+        for key in self._keys:
+            fits = key.get("kty") == _KEY_TYPES[algorithm] and key.get("alg", algorithm) == algorithm
+            if not fits or header.get("kid", key.get("kid")) != key.get("kid"):
+                continue
+            try:
+                public = jwt.PyJWK(key, algorithm)
+                return jwt.decode(
+                    token, public, [algorithm], options, audience=audiences, issuer=[self.url], leeway=CLOCK_SKEW
+                )
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
+                continue
+            except _UNREADABLE as error:
+                raise bad_token(_FAULTS.get(type(error), "is malformed")) from None
+        return None
+
+    def _may_fetch(self) -> bool:
+        return self._fetching.under_way or time.monotonic() - self._tried_at >= PAUSE_SECONDS
+
+    async def _keep_current(self) -> None:
+        age = time.monotonic() - self._fetched_at
+        if age >= REFRESH_SECONDS and self._may_fetch():
+            if self._problem and age < STALE_SECONDS:  # an issuer that hangs must not hold up every call
+                self._fetching.start()
+            else:
+                await self._fetching.join()
+        if time.monotonic() - self._fetched_at >= STALE_SECONDS:
+            raise self._unavailable()
+
+    def _unavailable(self) -> Refused:
+        return Refused(503, f"The identity provider cannot be asked just now: {self._problem}. Try again shortly.")
+
+    async def _fetch(self) -> None:
+        try:
+            description = await ask("its discovery page", f"{self.url.rstrip('/')}/.well-known/openid-configuration")
+            if description.get("issuer") != self.url:
+                raise ProviderFailed("its discovery page does not spell `issuer` exactly as the config does")
+            found = as_items((await ask("its key set", endpoint(description, "jwks_uri"))).get("keys"))
+        except ProviderFailed as failure:
+            if str(failure) != self._problem:
+                log.error("the identity provider's keys cannot be fetched", problem=str(failure))
+            self._problem = str(failure)
+        else:
+            self._keys = [key for key in map(as_object, found) if key.get("use", "sig") == "sig"]
+            self._description, self._problem, self._fetched_at = description, None, time.monotonic()
+        finally:
+            self._tried_at = time.monotonic()
+
+
+def endpoint(description: JsonObject, name: str) -> str:
+    """Raises ProviderFailed."""
+    url = description.get(name)
+    if not isinstance(url, str) or not url.startswith(("https://", "http://")) or not is_private(url):
+        raise ProviderFailed(f"its discovery page gives no https address as `{name}`")
+    return url

@@ -1,0 +1,82 @@
+"""Principals on an OpenID provider's word."""
+
+import time
+from dataclasses import replace
+from urllib.parse import quote
+
+from ...approvals.plain_text import visible
+from ...approvals.principals import Principal
+from ...policies.auth_settings import OIDC_PREFIX, OidcSettings
+from ...policies.oidc_claims import claimed_name, granted
+from ...policies.policy import Policy
+from ...postconditions.jsontext import JsonObject
+from ..access import METADATA_PATH
+from .issuer import REFRESH_SECONDS, Issuer, bad_token
+
+_LONGEST_TOKEN = 32 * 1024
+_LONGEST_NAME = 256
+_MOST_REMEMBERED = 10_000
+
+
+class Oidc:
+    def __init__(self, settings: OidcSettings, policy: Policy) -> None:
+        self.settings = settings
+        self.issuer = Issuer(settings.issuer)
+        self.public_url = policy.public_url or ""
+        self._whole = {self.public_url, f"{self.public_url}/", *settings.audience}
+        self._endpoints = {self.public_url + _path_of(name): name for name in policy.workflows}
+        self._verified: dict[bytes, tuple[Principal, float]] = {}
+
+    async def bearer_of(self, token: str, digest: bytes) -> Principal:
+        """Raises Refused."""
+        principal, until = self._verified.get(digest, (None, 0.0))
+        if principal is not None and time.time() < until:
+            return principal
+        self._verified.pop(digest, None)
+        if len(token) > _LONGEST_TOKEN:
+            raise bad_token(f"is longer than {_LONGEST_TOKEN} characters")
+        claims = await self.issuer.verified_claims(token, [*self._whole, *self._endpoints])
+        if (principal := self.principal_of(claims)) is None:
+            raise bad_token(f"does not name its bearer in up to {_LONGEST_NAME} visible characters")
+        audiences = [claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"]
+        if self._whole.isdisjoint(audiences):
+            # What a person has handed to an MCP client must not let their agent approve, or work elsewhere.
+            meant = [name for url, name in self._endpoints.items() if url in audiences and principal.may_use(name)]
+            principal = replace(principal, roles=principal.roles & {"agent"}, workflows=frozenset(meant))
+        if len(self._verified) >= _MOST_REMEMBERED:
+            self._verified.clear()
+        # Checked again now and then, so that a key which the issuer has withdrawn stops working.
+        self._verified[digest] = principal, min(float(claims["exp"]), time.time() + REFRESH_SECONDS)
+        return principal
+
+    def principal_of(self, claims: JsonObject) -> Principal | None:
+        """For claims that have been verified. None if they name nobody, or are another issuer's."""
+        settings, subject = self.settings, claims["sub"]
+        roles, name = granted(settings.roles, claims), claimed_name(settings, claims)
+        if name is None:
+            # A program has no address. A person without their usual name could be counted twice.
+            roles, name = roles - {"approver"}, subject
+        if claims["iss"] != settings.issuer or not 0 < len(name.strip()) <= _LONGEST_NAME or visible(name) != name:
+            return None
+        workflows = None if settings.workflows is None else granted(settings.workflows, claims)
+        return Principal(OIDC_PREFIX + name, roles, granted(settings.groups, claims), workflows, subject)
+
+    def metadata(self, workflow: str | None) -> JsonObject:
+        """RFC 9728's, for a workflow's endpoint or for the whole proxy."""
+        return {
+            "resource": self.public_url + _path_of(workflow),
+            "resource_name": "stategate",
+            "authorization_servers": [self.settings.issuer],
+            "bearer_methods_supported": ["header"],
+            **({"scopes_supported": list(self.settings.scopes)} if self.settings.scopes else {}),
+        }
+
+    def challenge(self, workflow: str | None) -> list[str]:
+        """The parts of `WWW-Authenticate` that tell a client where to get a token."""
+        url = quote(self.public_url, safe=":/[]%@") + METADATA_PATH + _path_of(workflow)
+        scopes = " ".join(self.settings.scopes)
+        return [f'resource_metadata="{url}"', *([f'scope="{scopes}"'] if scopes else [])]
+
+
+def _path_of(workflow: str | None) -> str:
+    return "" if workflow is None else f"/mcp/{quote(workflow, safe='')}"

@@ -1,0 +1,59 @@
+"""An HTTP link whose credentials are not fixed: our access token, or the headers of the one run that it serves."""
+
+from collections.abc import Mapping
+
+from ...policies.outcomes import Outcome
+from ...postconditions.jsontext import JsonObject
+from ..identity.client_token import ClientToken
+from ..messages import Notify
+from .handshake import NotConnected, greet
+from .http_link import HttpLink
+from .redaction import blank_outcome
+
+# These say that the server read the request and would not serve this caller.
+_REFUSALS = (400, 401, 403, 404, 429)
+
+
+class AuthorizedLink(HttpLink):
+    token: ClientToken | None = None
+    run_headers: Mapping[str, str] = {}
+
+    def _headers(self, message: JsonObject) -> dict[str, str]:
+        ours = {"Authorization": f"Bearer {self.token.value}"} if self.token else {}
+        return {**ours, **self.run_headers, **super()._headers(message)}
+
+    async def _exchange(
+        self, request: JsonObject, timeout: float | None, notify: Notify | None, headers: Mapping[str, str] | None
+    ) -> Outcome:
+        token = self.token
+        if token is None or "Authorization" in self.run_headers or "Authorization" in (headers or ()):
+            return await super()._exchange(request, timeout, notify, headers)
+        renewed = False
+        while True:
+            # Outside the request's own time limit, so that a slow provider never leaves a write in doubt.
+            if problem := await token.make_ready():
+                return Outcome(failure="unreachable", detail=problem)
+            sent = token.value
+            outcome = await super()._exchange(request, timeout, notify, headers)
+            if outcome.http_status != 401 or renewed:
+                failed = outcome.result is None or outcome.result.get("isError")
+                return blank_outcome(outcome, [sent]) if failed else outcome
+            token.retire(sent)
+            renewed = True
+
+    async def standing_stream(self) -> Outcome:
+        if self.token and (problem := await self.token.make_ready()):
+            return Outcome(failure="unreachable", detail=problem)
+        return await super().standing_stream()
+
+    async def request_alone(self, method: str, params: JsonObject, timeout: float, notify: Notify | None) -> Outcome:
+        """Begins a legacy session for this one request. Close the link afterwards."""
+        try:
+            await greet(self, timeout, probe=False)
+        except NotConnected as error:
+            # One run's bad credentials must not count as the server being down for all.
+            if error.http_status in _REFUSALS:
+                return Outcome(http_status=error.http_status, detail="it would not begin a session for this run")
+            return Outcome(failure="unreachable", detail=str(error))
+        self.established = True
+        return await self.request(method, params, timeout, notify)
