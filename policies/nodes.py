@@ -202,10 +202,12 @@ class Node:
         node = self.at(error["loc"])
         if error["type"] not in ("string_type", "path_type") or node.text is None or node is self:
             return False
-        *steps, last = node.path[len(self.path) :]
-        holder: Json = data
-        for step in steps:
-            holder = holder[step]
+        # A union adds steps of its own to an error's place.
+        holder: Json = {"": data}
+        last, reached = "", self
+        for step in error["loc"]:
+            if step in reached:
+                holder, last, reached = holder[last], step, reached[step]
         changed = holder[last] != node.text
         holder[last] = node.text
         return changed

@@ -1,11 +1,11 @@
 """A workflow's `rules`."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 
 from ..postconditions.jsontext import dump_bytes
-from ..postconditions.language import Expression, Language
+from ..postconditions.language import Expression, ExpressionError, Language
+from ..postconditions.lets import enclosed
 from ..postconditions.values import closest
 from .compiling import RULE, Compiler, refuse_lagging
 from .nodes import Node, refuse_repeats
@@ -46,13 +46,13 @@ def _rule(node: Node, language: Language, records: Mapping[str, Record]) -> Rule
         if key in node and spec.then != "hold":
             node[key].report(f'"{key}" goes only with "then: hold", and this rule says {spec.then}', at_key=True)
     compiler = Compiler(language)
-    when = compiler.expression(node["when"], RULE) if "when" in node else language.expression(spec.when)
+    when = _condition(node, compiler, records)
     message = compiler.template(node["message"], RULE)
-    refuse_lagging(node["when"], when, records)
     if when is None:
         return None
     # With the lets, since a change to one changes what `when` means.
-    meaning = [when.source, _lets_used(when.source, language), sorted(spec.approvers), spec.quorum]
+    lets = {let.heading: let.source for let in (language.let_named[name] for name in sorted(when.lets))}
+    meaning = [when.source, lets, sorted(spec.approvers), spec.quorum]
     return Rule(
         name=spec.name,
         when=when,
@@ -68,15 +68,22 @@ def _rule(node: Node, language: Language, records: Mapping[str, Record]) -> Rule
     )
 
 
-def _lets_used(source: str, language: Language) -> dict[str, str]:
-    used: dict[str, str] = {}
-    sources = [source]
-    for text in sources:
-        for name in re.findall(r"(?<![\w.])\w+", text):
-            if name in language.lets and name not in used:
-                used[name] = language.lets[name]
-                sources.append(used[name])
-    return used
+def _condition(node: Node, compiler: Compiler, records: Mapping[str, Record]) -> Expression | None:
+    """`when` and `unless` as one."""
+    parts = {key: compiler.expression(node[key], RULE) for key in ("when", "unless") if key in node}
+    for key, part in parts.items():
+        refuse_lagging(node[key], part, records)
+    if None in parts.values():
+        return None
+    when, unless = parts.get("when"), parts.get("unless")
+    if unless is None:
+        return when or compiler.language.expression("true")
+    excused = f"!{enclosed(unless.source)}"
+    try:
+        return compiler.language.expression(f"{enclosed(when.source)} && {excused}" if when else excused)
+    except ExpressionError as error:
+        node["unless"].report(str(error))
+        return None
 
 
 def _stale_on(node: Node, when: Expression, records: Mapping[str, Record]) -> dict[str, tuple[str, ...]]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..postconditions.language import EvaluationError, Expression, ExpressionError, Language, Scope
+from ..postconditions.lets import enclosed
 
 if TYPE_CHECKING:
     from .policy import Rule
@@ -20,8 +21,7 @@ class Screen:
         self._rules = rules
         self._reading = [rule for rule in rules if rule.when.records]
         self._any_other: Expression | None = None
-        # A source may end in a comment.
-        others = [f"({rule.when.source}\n)" for rule in rules if not rule.when.records]
+        others = [enclosed(rule.when.source) for rule in rules if not rule.when.records]
         if len(others) > 1:
             with suppress(ExpressionError):  # too long
                 self._any_other = language.expression(" || ".join(others))

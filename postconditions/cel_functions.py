@@ -85,6 +85,8 @@ def _unequal(left: Any, right: Any) -> bool:
 def _contains(item: Any, container: Any) -> bool:
     if as_map(container) is None and as_list(container) is None:
         raise ValueError(f"`in` needs a list or a map, not {show(container)}")
+    if type(item) in (str, int) and set(map(type, container)) == {type(item)}:  # ids, among thousands
+        return item in container
     return any(_equal(item, each) for each in container)
 
 
@@ -121,6 +123,28 @@ def _pairs(first: Any, *second: Any) -> list[list[Any]]:
         return [list(pair) for pair in zip(left, right, strict=True)]
     members = as_map(first)
     return [list(pair) for pair in (pairwise(_items("pairs", first)) if members is None else sorted(members.items()))]
+
+
+def _map(name: str, value: Any) -> Mapping[Any, Any]:
+    members = as_map(value)
+    if members is None:
+        raise ValueError(f"{name}() needs a map, not {show(value)}")
+    return members
+
+
+def _merge(base: Any, changes: Any) -> dict[Any, Any]:
+    return {**_map("merge", base), **_map("merge", changes)}
+
+
+def _band(table: Any, number: Any) -> Any:
+    """YAML and JSON give the thresholds as text."""
+    if not _is_number(number):
+        raise ValueError(f"band() needs a number, not {show(number)}: {TYPES_HINT}")
+    bands = {_double(start): value for start, value in _map("band", table).items()}
+    reached = [start for start in bands if start <= _double(number)]
+    if not reached:
+        raise ValueError(f"{show(number)} is below every band of {show(table)}")
+    return bands[max(reached)]
 
 
 def _timestamp(value: Any) -> datetime:
@@ -177,6 +201,8 @@ FUNCTIONS: Mapping[str, tuple[Callable[..., Any], int, int]] = {
     "min": (partial(_extreme, "min", "<"), 1, 100),
     "max": (partial(_extreme, "max", ">"), 1, 100),
     "pairs": (_pairs, 1, 2),
+    "merge": (_merge, 2, 2),
+    "band": (_band, 2, 2),
     "timestamp": (_timestamp, 1, 1),
     "date": (_date, 1, 1),
     "double": (_double, 1, 1),

@@ -1,16 +1,16 @@
 """Checks the names in a syntax tree, and points its operators, records and lets at our functions."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
 from . import cel_runtime
 from .cel_functions import FUNCTIONS, OPERATORS
-from .cel_runtime import CALLBACK, VARIABLES, CelError, Node
+from .cel_optionals import MAYBE, TAKING, as_nulls, continue_chain
+from .cel_runtime import CALLBACK, VARIABLES, CelError, Node, children
 from .values import as_instant, as_number, suggestion
 
-READ, LET, USABLE = "@read", "@let", "@usable"
+READ, LET, PARAMETER, USABLE = "@read", "@let", "@parameter", "@usable"
 
-OPTIONAL_HINT = "an optional value needs .orValue(), .value() or .hasValue()"
 TYPE_NAMES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 NAMESPACES = ("math", "optional", "lists", "strings")
 _ROUNDINGS = ("math.round", "math.floor", "math.ceil", "math.trunc")
@@ -28,7 +28,9 @@ _COMMON_METHODS = (
 class Rewriter:
     """Rewrites one tree in place, noting the variables, lets and records that it names. Raises CelError."""
 
-    def __init__(self, records: Collection[str], lets: Collection[str]) -> None:
+    def __init__(self, records: Collection[str], lets: Mapping[str, Sequence[str]], parameters: Sequence[str]) -> None:
+        """`lets` gives each let's parameters, and `parameters` are those of the let that this tree is."""
+        self._parameters = parameters
         self._known_records = records
         self._known_lets = lets
         self._ids = count(1_000_000)
@@ -38,6 +40,7 @@ class Rewriter:
         self.records: set[str] = set()
 
     def rewrite(self, node: Node, bound: frozenset[str] = frozenset()) -> None:
+        continue_chain(node, self._ids)
         if (path := plain_path(node)) and path[0] not in bound:
             self.variables.add(path[0])
             self.paths.add(path)
@@ -56,18 +59,28 @@ class Rewriter:
         else:
             for child in children(node):
                 self.rewrite(child, bound)
+        as_nulls(node, self._ids)
 
     def _name(self, node: Node, bound: frozenset[str]) -> None:
         name = node.ident.name
         if name in bound:
             return
-        if name in self._known_lets:
-            self.lets.add(name)
-            self._call_back(node, [LET, name], [])
+        if name in self._parameters:
+            self._call_back(node, [PARAMETER, name], [])
+        elif name in self._known_lets:
+            self._let(node, name, [])
         elif name in self._known_records:
             raise CelError(f'"{name}" is a record: read a row of it with {name}(key)')
         elif name not in TYPE_NAMES:
-            raise CelError(f'unknown variable "{name}"{suggestion(name, [*VARIABLES, *self._known_lets, *bound])}')
+            known = [*VARIABLES, *self._known_lets, *self._parameters, *bound]
+            raise CelError(f'unknown variable "{name}"{suggestion(name, known)}')
+
+    def _let(self, node: Node, name: str, arguments: Sequence[Node]) -> None:
+        parameters = self._known_lets[name]
+        if len(arguments) != len(parameters):
+            raise CelError(f"{name} is written {name}({', '.join(parameters)})")
+        self.lets.add(name)
+        self._call_back(node, [LET, name], arguments)
 
     def _call(self, node: Node, bound: frozenset[str]) -> None:
         call = node.call
@@ -84,8 +97,6 @@ class Rewriter:
             self.rewrite(child, bound)
         name, arguments, is_method = call.function, list(call.args), call.HasField("target")
         if name in OPERATORS:
-            if any(map(_is_optional, arguments)):  # it would be unequal to everything, without a word
-                raise CelError(OPTIONAL_HINT)
             if not _runtime_agrees(name, arguments):
                 self._call_back(node, [name], arguments)
         elif not is_method and name in self._known_records:
@@ -93,6 +104,8 @@ class Rewriter:
                 raise CelError(f"{name}() takes one key; for a key of several parts, give a map")
             self.records.add(name)
             self._call_back(node, [READ, name], arguments)
+        elif not is_method and self._known_lets.get(name):
+            self._let(node, name, arguments)
         elif not is_method and name in FUNCTIONS:
             if not FUNCTIONS[name][1] <= len(arguments) <= FUNCTIONS[name][2]:
                 raise CelError(f"{name}() does not take {len(arguments)} arguments")
@@ -105,24 +118,31 @@ class Rewriter:
                 self._call_back(arguments[0], ["double"], arguments)
 
     def _check_built_in(self, name: str, is_method: bool, arguments: int) -> None:
-        problem = "unknown" if name == CALLBACK else cel_runtime.call_problem(name, is_method, arguments)
+        problem = "unknown" if name.startswith("stategate_") else cel_runtime.call_problem(name, is_method, arguments)
         if problem == "arguments" or (problem and is_method and name in _COMMON_METHODS):
             raise CelError(f"{name}() cannot be called with these arguments")
         if problem and is_method:
             raise CelError(f'unknown function "{name}"{suggestion(name, _COMMON_METHODS)}')
+        if problem and name in self._known_lets:
+            raise CelError(f'the let "{name}" has no parameters, so it takes no brackets')
         if problem:
-            known = [*self._known_records, *_COMMON_FUNCTIONS]
+            known = [*self._known_records, *filter(self._known_lets.get, self._known_lets), *_COMMON_FUNCTIONS]
             raise CelError(f'unknown record or function "{name}"{suggestion(name, known)}')
 
     def guard(self, node: Node, *, looked_into: bool = True) -> None:
         """Make each use of unusable data fail. To reach past it, or to carry it along, is not to use it."""
         call, loop = node.call, node.loop
+        if loop.accumulator == MAYBE:  # only a plain value can be looked at
+            self.guard(loop.start, looked_into=looked_into)
+            return
         if node.HasField("loop"):
             carried = [loop.range, loop.start, loop.step, loop.result]
         elif node.HasField("select"):
             carried = [node.select.operand]
         elif call.function in _LOOKUPS:
             carried = [call.args[0]]
+        elif call.function in TAKING:
+            carried = [call.target]
         elif call.function == "_?_:_" and looked_into:
             carried = call.args[1:]
         elif call.function == "_+_" and call.args[0].ident.name.startswith("@"):  # a macro's list, growing
@@ -147,33 +167,12 @@ class Rewriter:
         node.CopyFrom(replacement)
 
 
-def children(node: Node) -> Iterator[Node]:
-    if node.HasField("select"):
-        yield node.select.operand
-    if node.call.HasField("target"):
-        yield node.call.target
-    yield from node.call.args
-    yield from node.list.elements
-    for entry in node.struct.entries:
-        yield from (entry.key, entry.value)
-    if node.HasField("loop"):
-        yield from (node.loop.range, node.loop.start, node.loop.condition, node.loop.step, node.loop.result)
-
-
 def _yields_data(node: Node) -> bool:
     if node.call.function == CALLBACK:
-        return node.call.args[0].list.elements[0].const.text.decode() in (READ, LET)
+        return node.call.args[0].list.elements[0].const.text.decode() in (READ, LET, PARAMETER)
     if node.HasField("ident"):
         return not node.ident.name.startswith("@") and node.ident.name not in TYPE_NAMES
     return node.HasField("select") or node.HasField("loop") or node.call.function in ("_[_]", "orValue", "value")
-
-
-def _is_optional(node: Node) -> bool:
-    if node.HasField("select"):
-        return not node.select.test_only and _is_optional(node.select.operand)
-    if node.call.function == "_[_]":
-        return _is_optional(node.call.args[0])
-    return node.call.function in ("_?._", "_[?_]", "first", "last", "optional.of", "optional.none")
 
 
 def _is_number(node: Node) -> bool:

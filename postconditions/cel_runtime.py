@@ -16,7 +16,7 @@ from cel_expr_python.ext import (  # pyright: ignore[reportMissingModuleSource, 
 )
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from .budgets import BUDGET, afford, allows_more
+from .budgets import BUDGET, afford, allows_more, reserve
 
 Node: TypeAlias = Any  # a cel.expr.Expr message
 Program: TypeAlias = cel.Expression
@@ -40,7 +40,7 @@ VARIABLES = (
 # Everything of ours is one function of a list, [name, arguments...]: the runtime would otherwise
 # need an overload for each mix of argument types.
 CALLBACK = "stategate_callback"
-TICK, AFFORD = "stategate_tick", "stategate_afford"
+TICK, AFFORD, RESERVE = "stategate_tick", "stategate_afford", "stategate_reserve"
 _callback: ContextVar[Callable[[list[Any]], Any]] = ContextVar("callback")
 
 # The part of cel/expr/syntax.proto that we walk; the wheel has no Python classes for it. A field is
@@ -113,6 +113,7 @@ def _environment() -> cel.Env:
         CALLBACK: cel.Overload(CALLBACK, cel.Type.DYN, [cel.Type.LIST], impl=_call_back),
         TICK: cel.Overload(TICK, cel.Type.BOOL, [], impl=allows_more),
         AFFORD: cel.Overload(AFFORD, cel.Type.BOOL, [cel.Type.STRING, cel.Type.LIST], impl=afford),
+        RESERVE: cel.Overload(RESERVE, cel.Type.BOOL, [cel.Type.LIST], impl=reserve),
     }
     extensions: list[Any] = [
         ext_bindings.ExtBindings(),

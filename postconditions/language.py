@@ -6,23 +6,27 @@ that call an error, evaluation goes on, and at the end every such row is raised 
 
 import copy
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from . import cel_runtime
 from .cel_functions import FUNCTIONS, OPERATORS, TYPES_HINT, text_of
-from .cel_rewriting import LET, OPTIONAL_HINT, READ, TYPE_NAMES, USABLE, Rewriter, plain_path
-from .cel_runtime import VARIABLES, Activation, CelError, Program
+from .cel_metering import metered
+from .cel_rewriting import LET, PARAMETER, READ, USABLE, Rewriter, plain_path
+from .cel_runtime import Activation, CelError, Program
 from .cel_values import Converted, is_safe_text, usable
 from .jsontext import Json
+from .lets import Let
 from .records import Lacking, Reading, RecordShape, Ref, Unreadable
 from .values import as_list, as_map, show, to_json
 
 MAX_EXPRESSION_LENGTH = 10_000
 MAX_LET_DEPTH = 20
+# Each call has a budget of loop steps of its own, so the calls need one too.
+MAX_LET_CALLS = 1_000
 
 
 class ExpressionError(Exception):
@@ -38,34 +42,41 @@ class EvaluationError(Exception):
 
 
 class Language:
-    """The records and `let` values that expressions may name."""
+    """The records and lets that expressions may name. `lets` maps a heading, such as `fee(hours)`, to its source."""
 
     def __init__(self, records: Mapping[str, RecordShape], lets: Mapping[str, str] | None = None) -> None:
         self.records = records
         self.lets: Mapping[str, str] = lets or {}
+        self._written = [Let.parse(heading, source) for heading, source in self.lets.items()]
+        self.let_named = {let.name: let for let in reversed(self._written)}
+        self.parameters = {name: let.parameters for name, let in self.let_named.items()}
         self._compiled_lets: dict[str, Expression] = {}
         self._compiling: list[str] = []
 
     def let_problems(self) -> dict[str, str]:
+        """By heading."""
         problems: dict[str, str] = {}
-        for name in self.lets:
-            try:
-                self.let(name)
-            except ExpressionError as error:
-                problems[name] = str(error)
+        for let in self._written:
+            if mistake := let.mistake:
+                problems[let.heading] = mistake
+            elif self.let_named[let.name] is not let or (let.parameters and let.name in self.records):
+                problems[let.heading] = f'a record or another let is named "{let.name}" too; rename one'
+            else:
+                try:
+                    self.let(let.name)
+                except ExpressionError as error:
+                    problems[let.heading] = str(error)
         return problems
 
     def let(self, name: str) -> "Expression":
         if name not in self._compiled_lets:
-            if name in VARIABLES or name in TYPE_NAMES or not (name.isidentifier() and name.isascii()):
-                raise ExpressionError(f'"{name}" cannot name a let: it is built in, or not an identifier')
             if name in self._compiling:
                 raise ExpressionError(f"lets depend on each other: {' -> '.join([*self._compiling, name])}")
             if len(self._compiling) >= MAX_LET_DEPTH:
                 raise ExpressionError(f"lets are nested more than {MAX_LET_DEPTH} deep")
             self._compiling.append(name)
             try:
-                self._compiled_lets[name] = Expression(self.lets[name].removeprefix("="), self)
+                self._compiled_lets[name] = Expression(self.let_named[name].source, self, self.parameters[name])
             finally:
                 self._compiling.pop()
         return self._compiled_lets[name]
@@ -83,6 +94,15 @@ class Language:
         return Template(text, self)
 
 
+class WorkedOut(NamedTuple):
+    """A let's value for these arguments, while these rows stay as they were read."""
+
+    name: str
+    arguments: Sequence[Any]
+    value: Converted
+    reads: Mapping[Ref, Reading]
+
+
 class Scope:
     """Variables, and the rows read so far. `rows` stays the caller's, to fill between evaluations."""
 
@@ -95,7 +115,7 @@ class Scope:
         self._variables: dict[str, Converted] = {}
         self._rows: dict[Ref, tuple[Reading, Converted | Unreadable]] = {}
         self._activations: dict[frozenset[str], tuple[Activation, bool]] = {}
-        self.lets: dict[str, tuple[Converted, Mapping[Ref, Reading]]] = {}
+        self.lets: dict[str, WorkedOut] = {}
 
     def extend(self, **variables: Any) -> "Scope":
         extended = self._copy()
@@ -141,10 +161,12 @@ class Scope:
 class _Evaluation:
     """One expression's run: answers the runtime's calls back, and keeps what an error value cannot carry."""
 
-    __slots__ = ("lacking", "reads", "scope", "tainted", "unreadable")
+    __slots__ = ("arguments", "calls_left", "lacking", "reads", "scope", "tainted", "unreadable")
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, arguments: Mapping[str, Any], calls_left: int) -> None:
         self.scope = scope
+        self.arguments = arguments
+        self.calls_left = calls_left
         self.reads: dict[Ref, Reading] = {}
         self.lacking: set[Ref] = set()
         self.unreadable: str | None = None
@@ -176,7 +198,9 @@ class _Evaluation:
         if name == READ:
             converted = self._read(words[1], words[2])
         elif name == LET:
-            converted = self._let(words[1])
+            converted = self._let(words[1], words[2:])
+        elif name == PARAMETER:
+            converted = Converted(self.arguments[words[1]])
         else:
             if self.tainted:
                 usable(words)
@@ -205,19 +229,26 @@ class _Evaluation:
             raise ValueError(self.unreadable)
         return row
 
-    def _let(self, name: str) -> Converted:
-        scope = self.scope
-        known = scope.lets.get(name)
-        if known is None or any(ref not in scope.rows or scope.rows[ref] is not was for ref, was in known[1].items()):
-            inner = _Evaluation(scope)
+    def _let(self, name: str, arguments: Sequence[Any]) -> Converted:
+        scope, call = self.scope, f"{name}{arguments!r}" if arguments else name
+        known = scope.lets.get(call)
+        if known is None or any(
+            ref not in scope.rows or scope.rows[ref] is not was for ref, was in known.reads.items()
+        ):
+            if arguments and self.calls_left <= 0:
+                raise ValueError(f"lets with parameters are called more than {MAX_LET_CALLS:,} times")
+            given = dict(zip(scope.language.parameters[name], arguments, strict=True))
+            inner = _Evaluation(scope, given, self.calls_left - bool(arguments))
             try:
-                known = scope.lets[name] = Converted(inner.result_of(scope.language.let(name))), inner.reads
+                value = Converted(inner.result_of(scope.language.let(name)))
+                known = scope.lets[call] = WorkedOut(name, arguments, value, inner.reads)
             finally:
+                self.calls_left = inner.calls_left
                 self.lacking |= inner.lacking
                 self.unreadable = self.unreadable or inner.unreadable
                 self.reads |= inner.reads
-        self.reads.update(known[1])
-        return known[0]
+        self.reads.update(known.reads)
+        return known.value
 
     def _explained(self, message: str) -> str:
         if unset := re.match(r'No value with name "(\w+)"', message):
@@ -232,31 +263,30 @@ class _Evaluation:
             return f"wrong types for {message.partition(' : ')[2] or 'an operator'}{hint}"
         if message.startswith("Iteration budget"):
             return "the expression loops more than 10,000 times"
-        if message.startswith("Unimplemented type"):
-            return OPTIONAL_HINT
         return message.replace("Key not found in map : ", "there is no field ")
 
 
 class Expression:
-    """Compiled CEL. `names`, `paths` and `records` are the variables, fields and records it uses, through lets too."""
+    """Compiled CEL. `names` (variables), `paths`, `records` and `lets` are what it uses, through lets too."""
 
-    def __init__(self, source: str, language: Language) -> None:
+    def __init__(self, source: str, language: Language, parameters: Sequence[str] = ()) -> None:
         if len(source) > MAX_EXPRESSION_LENGTH:
             raise ExpressionError(f"the expression is longer than {MAX_EXPRESSION_LENGTH:,} characters")
         if not is_safe_text(source):
             raise ExpressionError("the expression holds a NUL or a lone surrogate")
         self.source = source
-        self._rewriter = Rewriter(language.records, language.lets)
+        self._rewriter = Rewriter(language.records, language.parameters, parameters)
         try:
             self._tree = cel_runtime.parse(source)
             self._path = plain_path(self._tree)
             self._rewriter.rewrite(self._tree)
-            self.program = cel_runtime.build(self._tree)
+            self.program = cel_runtime.build(metered(self._tree))
         except (CelError, ValueError) as error:
             raise ExpressionError(str(error)) from None
         except DecodeError:
             raise ExpressionError("the expression is nested too deeply: split it, or use sum([...])") from None
         lets = [language.let(name) for name in sorted(self._rewriter.lets)]
+        self.lets: frozenset[str] = frozenset(self._rewriter.lets).union(*(let.lets for let in lets))
         self.own_variables = frozenset(self._rewriter.variables)
         self.names: frozenset[str] = self.own_variables.union(*(let.names for let in lets))
         self.paths: frozenset[tuple[str, ...]] = frozenset(self._rewriter.paths).union(*(let.paths for let in lets))
@@ -267,14 +297,14 @@ class Expression:
         """The slower program for data that holds an unusable value."""
         tree = copy.deepcopy(self._tree)
         self._rewriter.guard(tree)
-        return cel_runtime.build(tree)
+        return cel_runtime.build(metered(tree))
 
     def evaluate(self, scope: Scope) -> Json:
         """Raises EvaluationError or Lacking."""
         try:
             if self._path is not None and (found := self._look_up(scope, self._path)):
                 return to_json(found[0])
-            value = _Evaluation(scope).result_of(self)
+            value = _Evaluation(scope, {}, MAX_LET_CALLS).result_of(self)
             return value if isinstance(value, bool) else to_json(usable(value))
         except ValueError as error:
             raise EvaluationError(str(error)) from None

@@ -100,20 +100,22 @@ def _shown_at(value: Json, path: tuple[str, ...]) -> str:
 
 
 def _what_it_saw(rule: Rule, scope: Scope) -> Iterator[str]:
-    language, tracked = scope.language, scope.tracking()
+    language, tracked = scope.language, scope.extend().tracking()
     yield f"{rule.name}: {' '.join(rule.when.source.split())}"
     yield f"  is {_shown(rule.when, tracked)}, with"
-    words = set(re.findall(r"\w+", rule.when.source))
-    lets: list[str] = []
-    while unseen := sorted(words.intersection(language.lets).difference(lets)):
-        lets += unseen
-        words.update(word for name in unseen for word in re.findall(r"\w+", language.let(name).source))
+    lets = [language.let_named[name] for name in sorted(rule.when.lets)]
+    words = set(re.findall(r"\w+", " ".join([rule.when.source, *(let.source for let in lets)])))
     paths = sorted(rule.when.paths)
     for path in paths:
         if not any(other != path and other[: len(path)] == path for other in paths):
             yield f"    {'.'.join(path)} = {_shown_at(dict(scope.variables), path)}"
-    for name in lets:
-        yield f"    {name} = {_shown(language.let(name), scope)}"
+    for let in lets:
+        if not let.parameters:
+            yield f"    {let.name} = {_shown(language.let(let.name), scope)}"
+    for call in tracked.lets.values():
+        if call.arguments and not call.value.tainted:
+            arguments = ", ".join(show(_mentioned(each, words)) for each in call.arguments)
+            yield f"    {call.name}({arguments}) = {show(_mentioned(call.value.original, words))}"
     for ref in sorted(tracked.used, key=str):
         row = scope.rows[ref]
         yield f"    {ref} = {row.cause if isinstance(row, Unreadable) else show(_mentioned(row, words))}"

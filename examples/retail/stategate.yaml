@@ -84,4 +84,4 @@ records:
     table: zendesk_users
 
 workflows:
-  retail: {include: workflow.yaml}
+  retail: {include: [tools.yaml, terms.yaml, orders.yaml, returns.yaml, money.yaml, tickets.yaml]}

@@ -1,18 +1,18 @@
 """Walks the parts of an expression that a call to one tool can reach, and reports what its schemas rule out."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...postconditions.assertions import Place
-from ...postconditions.cel_rewriting import children
 from ...postconditions.cel_runtime import Node as Syntax
+from ...postconditions.cel_runtime import children
 from ...postconditions.language import Language
 from ...postconditions.values import closest
 from ..nodes import Node
 from ..suggestions import alternatives
 from .findings import Findings
-from .shapes import Names, Reasoner, Shape, Truth, comparison, operands, parse, presence_test, step_of, text_of
+from .shapes import Names, Reasoner, Shape, Truth, both, comparison, operands, parse, presence_test, step_of, text_of
 
 _ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
 _Present = frozenset[Place]
@@ -60,6 +60,17 @@ class Checker:
         self._check(node.text, node)
         return self.reasoner.truth(parse(node.text), {})
 
+    def rule(self, node: Node) -> Truth:
+        """Its `when` and its `unless`, each of which guards the other."""
+        source = node["unless"].text
+        if not source:
+            return self.condition(node["when"])
+        unexcused = self.reasoner.truth(parse(source), {}).negated()
+        when = Truth(True) if unexcused.value is False else self.given(unexcused.if_true).condition(node["when"])
+        if when.value is not False:
+            self.given(when.if_true).condition(node["unless"])
+        return both(when, unexcused)
+
     def message(self, node: Node) -> None:
         checker = replace(self, consequence='the message reads "?"', only_words=True, reads=set[Read]())
         for expression in self.language.template(node.text or "").expressions:
@@ -92,16 +103,19 @@ class _Walk:
     checker: Checker
     place: Node
     peers: Sequence[Shape]
-    lets_seen: set[tuple[str, _Present, bool, bool]]
+    lets_seen: set[tuple[Hashable, _Present, bool, bool]]
     tallied: bool = False
     weighed: bool = False
 
     def visit(self, node: Syntax, bound: Names, present: _Present) -> None:
         checker, reasoner, call = self.checker, self.checker.reasoner, node.call
-        if (tree := reasoner.let(node, bound)) is not None:
-            if (seen := (node.ident.name, present, self.tallied, self.weighed)) not in self.lets_seen:
+        if use := reasoner.let(node, bound):
+            for argument in call.args:
+                self.visit(argument, bound, present)
+            if (seen := (use.identity, present, self.tallied, self.weighed)) not in self.lets_seen:
                 self.lets_seen.add(seen)
-                replace(self, place=checker.let_nodes[seen[0]], peers=checker.let_peers).visit(tree, {}, present)
+                inner = replace(self, place=checker.let_nodes[use.let.heading], peers=checker.let_peers)
+                inner.visit(use.tree, use.bound, present)
         elif call.function in ("_&&_", "_||_"):
             self._visit_operands(node, bound, present)
         elif call.function == "_?_:_":
@@ -131,8 +145,8 @@ class _Walk:
     def _filtered(self, node: Syntax, bound: Names) -> _Present:
         """What `filter(x, has(x.a))` has shown of the items that it keeps."""
         reasoner = self.checker.reasoner
-        if (tree := reasoner.let(node, bound)) is not None:
-            return self._filtered(tree, {})
+        if use := reasoner.let(node, bound):
+            return self._filtered(use.tree, use.bound)
         if node.loop.step.call.function != "_?_:_":
             return frozenset()
         kept = reasoner.truth(node.loop.step.call.args[0], reasoner.inside(node, bound))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from ..nodes import Node
 from ..policy import Policy
+from ..workflow_files import whole_workflow
 from .findings import Finding, Findings
 from .offers import Offers, ToolLists
 from .people import check_people
@@ -36,7 +37,7 @@ def lint(
     records = check_records(root["records"], policy, offers)
     for name, workflow in policy.workflows.items():
         node = root["workflows"][name]
-        node = (node["include"].included() if "include" in node else None) or node
+        node = whole_workflow(node) or node
         try:
             WorkflowLint(node, workflow, policy, offers, records, call_statuses).check()
         except RecursionError:

@@ -1,13 +1,16 @@
 """What schemas tell of an expression's value, without running it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ...postconditions import cel_runtime
 from ...postconditions.assertions import Place, place_text
 from ...postconditions.cel_runtime import Node as Syntax
+from ...postconditions.cel_runtime import children
+from ...postconditions.lets import Let
 from ..schemas import Outline
 
 # The runtime's tree has no fields for these, so they are known by their bytes.
@@ -102,6 +105,30 @@ def operands(node: Syntax, function: str) -> Iterator[Syntax]:
         yield from operands(argument, function)
 
 
+class LetUse(NamedTuple):
+    """A let as one use of it sees it: constant arguments are written into `tree`, and the others are in `bound`."""
+
+    let: Let
+    tree: Syntax
+    bound: Names
+    # The same for two uses that come to the same.
+    identity: Hashable
+
+
+def _is_constant(node: Syntax) -> bool:
+    return node.HasField("const") or (node.HasField("list") and all(map(_is_constant, node.list.elements)))
+
+
+def _write_in(node: Syntax, constants: Mapping[str, Syntax]) -> None:
+    if node.ident.name in constants:
+        node.CopyFrom(constants[node.ident.name])
+        return
+    loop = node.loop
+    inner = {name: each for name, each in constants.items() if name not in (loop.variable, loop.accumulator)}
+    for child in children(node):
+        _write_in(child, constants if child.id in (loop.range.id, loop.start.id) else inner)
+
+
 @dataclass
 class Reasoner:
     """For calls to one tool. `bound` is always the variables of the macros around a node."""
@@ -109,13 +136,23 @@ class Reasoner:
     tool: str | None
     variables: Names
     records: Names
-    lets: Mapping[str, str]
-    _let_shapes: dict[str, Shape | None] = field(default_factory=dict[str, Shape | None])
-    _let_truths: dict[str, Truth] = field(default_factory=dict[str, Truth])
+    lets: Mapping[str, Let]
+    _let_shapes: dict[Hashable, Shape | None] = field(default_factory=dict[Hashable, Shape | None])
+    _let_truths: dict[Hashable, Truth] = field(default_factory=dict[Hashable, Truth])
 
-    def let(self, node: Syntax, bound: Names) -> Syntax | None:
-        name = node.ident.name
-        return parse(self.lets[name].removeprefix("=")) if name in self.lets and name not in bound else None
+    def let(self, node: Syntax, bound: Names) -> LetUse | None:
+        call = node.call
+        let = self.lets.get(node.ident.name or call.function)
+        if let is None or node.ident.name in bound or call.HasField("target") or len(call.args) != len(let.parameters):
+            return None
+        tree = parse(let.source)
+        given = dict(zip(let.parameters, call.args, strict=True))
+        constants = {name: each for name, each in given.items() if _is_constant(each)}
+        shapes = {name: self.shape(each, bound) for name, each in given.items() if name not in constants}
+        if constants:
+            _write_in(tree := deepcopy(tree), constants)
+        paths = [shape and (shape.path, shape.optional) for shape in shapes.values()]
+        return LetUse(let, tree, shapes, (let.name, *map(str, constants.items()), *paths))
 
     def inside(self, node: Syntax, bound: Names) -> Names:
         """The names within a macro."""
@@ -126,10 +163,11 @@ class Reasoner:
 
     def shape(self, node: Syntax, bound: Names) -> Shape | None:
         name, call = node.ident.name, node.call
-        if (tree := self.let(node, bound)) is not None:
-            if name not in self._let_shapes:
-                self._let_shapes[name] = self.shape(tree, {})
-            return self._let_shapes[name]
+        if use := self.let(node, bound):
+            if use.identity not in self._let_shapes:
+                shape = self.shape(use.tree, use.bound)
+                self._let_shapes[use.identity] = shape and replace(shape, optional=False)
+            return self._let_shapes[use.identity]
         if node.HasField("ident"):
             return bound[name] if name in bound else self.variables.get(name)
         if step := step_of(node):
@@ -159,19 +197,19 @@ class Reasoner:
         return node.ident.name == "tool" and "tool" not in bound and self.tool is not None
 
     def truth(self, node: Syntax, bound: Names) -> Truth:
-        name, call = node.ident.name, node.call
-        if (tree := self.let(node, bound)) is not None:
-            if name not in self._let_truths:
-                self._let_truths[name] = self.truth(tree, {})
-            return self._let_truths[name]
+        call = node.call
+        if use := self.let(node, bound):
+            if use.identity not in self._let_truths:
+                self._let_truths[use.identity] = self.truth(use.tree, use.bound)
+            return self._let_truths[use.identity]
         if node.HasField("const"):
             return Truth({_TRUE: True, _FALSE: False}.get(node.const.SerializeToString()))
         if call.function == "!_":
             return self.truth(call.args[0], bound).negated()
         if call.function == "_&&_":
-            return _both(*(self.truth(side, bound) for side in call.args))
+            return both(*(self.truth(side, bound) for side in call.args))
         if call.function == "_||_":
-            return _both(*(self.truth(side, bound).negated() for side in call.args)).negated()
+            return both(*(self.truth(side, bound).negated() for side in call.args)).negated()
         if test := presence_test(node):
             return _presence(self.shape(test[0], bound), test[1])
         if call.function == "hasValue":
@@ -193,8 +231,11 @@ class Reasoner:
         texts = [text_of(constant) for constant in constants]
         if self.is_tool(subject, bound):
             return Truth(self.tool in texts)
-        if subject.call.function == "orValue" and (default := subject.call.args[0]).HasField("const"):
-            present = self._has_value(subject.call.target, bound)
+        asked, default = subject, parse("null")
+        if subject.call.function == "orValue":
+            asked, default = subject.call.target, subject.call.args[0]
+        if (step := step_of(asked)) and step[2] and default.HasField("const"):
+            present = self._has_value(asked, bound)
             when_absent = any(constant.const == default.const for constant in constants)
             truth = Truth(False if present.value is False else None, present.if_true)
             return truth.negated() if when_absent else truth
@@ -210,7 +251,7 @@ def _presence(holder: Shape | None, name: str) -> Truth:
     return Truth(False if holder.lacks(name) else always or None, frozenset(path[: n + 1] for n in range(len(path))))
 
 
-def _both(left: Truth, right: Truth) -> Truth:
+def both(left: Truth, right: Truth) -> Truth:
     if left.value or right.value is False:
         return replace(right, if_true=left.if_true | right.if_true)
     if right.value or left.value is False:

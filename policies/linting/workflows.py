@@ -56,7 +56,7 @@ class WorkflowLint:
     def _postconditions(self) -> Iterator[Node]:
         for item in self.node["postconditions"].items():
             file = item["include"].included() if "include" in item else None
-            yield from file["expect"].items() if file else [item]
+            yield from (file if isinstance(file.value, list) else file["expect"]).items() if file else [item]
 
     @cached_property
     def _listed(self) -> dict[str, _Listed]:
@@ -97,7 +97,7 @@ class WorkflowLint:
         return Checker(
             self.offers.findings,
             language,
-            Reasoner(listed.tool.name if listed else None, variables, self.records, language.lets),
+            Reasoner(listed.tool.name if listed else None, variables, self.records, language.let_named),
             self.node["let"],
             peers=[each.arguments for each in peers],
             let_peers=[each.arguments for each in self._listed.values()],
@@ -170,17 +170,17 @@ class WorkflowLint:
                     place, "unknown-tool", f'no upstream offers "{name}"; {alternatives(name, self._listed)}'
                 )
         peers = [each for name, each in self._listed.items() if rule.tools is None or name in rule.tools]
-        can_apply = not peers
+        can_apply, condition = not peers, node["when" if "when" in node else "unless"]
         for listed in peers:
             checker = self._checker(listed, peers)
-            when = checker.condition(node["when"])
+            when = checker.rule(node)
             if when.value is not False:
                 can_apply = True
                 checker.given(when.if_true).message(node["message"])
                 if rule.then != "warn" and any(case.effect in ("write", "irreversible") for case in listed.tool.cases):
-                    self._check_locks(node["when"], listed.tool, checker.reads, touched[listed.tool.name])
+                    self._check_locks(condition, listed.tool, checker.reads, touched[listed.tool.name])
         if not can_apply:
-            findings.warn(node["when"], "never-applies", f"{rule.name} is false for every call to its tools")
+            findings.warn(condition, "never-applies", f"{rule.name} is false for every call to its tools")
         if len(rule.stale_on or {}) == 1:  # with several records, a bare field need be in only one
             [(record, fields)] = (rule.stale_on or {}).items()
             for path in fields:

@@ -44,7 +44,8 @@ def test_the_records_can_be_read_from_a_recorded_state(workflow, name):
         condition, variables = guard.rules[0].when, {"tool": "booking_api_modify_booking", "args": arguments}
     else:
         ticket = state["zendesk_tickets"]["20"]
-        condition, variables = guard.postconditions[0].when, {"calls": [], "before": ticket, "after": ticket}
+        [assertion] = [each for each in guard.postconditions if each.name == "open-exception-keeps-ticket-on-hold"]
+        condition, variables = assertion.when, {"calls": [], "before": ticket, "after": ticket}
     assert condition.evaluate(Scope(guard.language, variables, rows)) is True
 
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import shutil
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -60,8 +61,8 @@ class Task:
 async def started(folder, workflow, name):
     config = task_config(workflow, name)
     example = REPO / "examples" / workflow
-    text = (example / "stategate.yaml").read_text().replace("workflow.yaml", json.dumps(str(example / "workflow.yaml")))
-    text += UNGUARDED_WORKFLOW
+    shutil.copytree(example, folder, dirs_exist_ok=True)
+    text = (example / "stategate.yaml").read_text() + UNGUARDED_WORKFLOW
     python = str(Path(PYTHON).absolute()) if os.sep in PYTHON else PYTHON
     with Proxy(folder, text, THINKINGBOX_PYTHON=python, THINKINGBOX_DATA=str(CHECKOUT)) as proxy:
         calls = [(call["tool"], call["parameters"]) for call in config["golden_test_case"]["tool_interactions"]]

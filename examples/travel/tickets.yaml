@@ -1,0 +1,164 @@
+# Tickets.
+let:
+  ticket_writes: (done('zendesk_create_item') + done('zendesk_update_item')).filter(c, c.args.table == 'tickets')
+  # An escalation makes a tracking ticket, which is the hotel's and stays open.
+  is_ours: escalations.all(c, c.result.escalation_ticket_id != key)
+  request: after.?request_type_detail.orValue('')
+  resolution: after.?resolution_action
+  is_new(field): before == null || before[?field] != after[?field]
+  escalated_as: escalations.filter(c, c.args.booking_reference in party).map(c, c.args.issue_type)
+  work_was_done: party_changed != [] || party_refunded > 0
+  tags: after.?tags.orValue([])
+  user_tags: [b2c-customer, corporate-account, group-coordinator, hotel-partner]
+
+  # The run may have moved the stay, so the check-in that the agent read counts too.
+  check_ins: >-
+    [booked.check_in_date] + done('booking_api_get_booking')
+    .filter(c, c.args.booking_reference == booked.booking_reference).map(c, timestamp(c.result.booking_data.check_in_date))
+  timing_by_hours: {0: 24h, 24: 48h, 48: later}
+  timings: >-
+    check_ins.map(t, date(t) == date(clock) ? 'today' : t < clock ? 'past' : band(timing_by_hours, hours_until(t)))
+  timing_tag: {today: check-in-today, 24h: check-in-24h, 48h: check-in-upcoming, later: check-in-upcoming}
+  priority_by_timing: {today: urgent, 24h: high, 48h: high, later: normal, past: normal}
+  by_timing: timings.map(t, priority_by_timing[t])
+  other_priorities: >-
+    (after.type == 'question' ? ['low'] : [])
+    + (booked.booking_status != 'confirmed' && party_changed == [] ? ['normal'] : [])
+    + (booked.booking_status == 'confirmed' && request == 'billing-inquiry' && after.type == 'incident' ? ['high'] : [])
+  asked_for_invoice: after.type == 'question' && calls.exists(c, c.status == 'ok' && c.tool.endsWith('_invoice'))
+  priorities: >-
+    booked == null ? (after.type == 'question' ? ['low'] : ['low', 'normal', 'high', 'urgent'])
+    : 'hotel-partner' in tags ? ['low'] + by_timing.filter(p, p == 'urgent')
+    : asked_for_invoice ? ['low'] + by_timing.filter(p, p != 'normal')
+    : by_timing + other_priorities
+
+  # A group's ticket may give the value of the rooms that are left, or that were changed, or of any number of them.
+  room_values: party.filter(r, booking(r) != null).map(r, booking(r).booking_value)
+  changed_value: sum(party_changed.map(b, b.booking_value))
+  ticket_values: >-
+    !in_group(booked) ? [booked.booking_value]
+    : party_changed.exists(b, b.booking_status == 'cancelled') ? [sum(room_values), sum(room_values) - changed_value]
+    : party_changed != [] ? [changed_value, changed_value - price_difference]
+    : [sum(room_values)] + room_values.distinct().map(v, lists.range(party.size()).map(n, v * (n + 1))).flatten()
+  refund_is_on_another_ticket: >-
+    ticket_writes.exists(c, c.result.item.id != key && ticket(c.result.item.id).?refund_amount.orValue(0) == party_refunded)
+
+rules:
+  - name: tickets-keep-to-the-standard
+    tools: [zendesk_create_item, zendesk_update_item]
+    when: args.table == 'tickets' && (args.item.?status in ['new', 'closed'] || args.item.?type == 'problem')
+    then: deny
+    message: Do not use the status new or closed, or the type problem.
+  - name: one-ticket-for-a-request
+    tools: [zendesk_create_item]
+    when: >-
+      args.table == 'tickets'
+      && ticket_writes.exists(c, c.tool == tool && c.result.item.subject == args.item.?subject.orValue(''))
+    then: deny
+    message: This request has a ticket already. Update that one.
+  - name: tickets-start-open
+    tools: [zendesk_create_item]
+    when: args.table == 'tickets' && args.item.?status != 'open'
+    then: warn
+
+postconditions:
+  # How a ticket ends.
+  - name: every-request-has-a-ticket
+    record: ticket
+    when: ticket_writes == []
+    where: {assignee_id: AG-83945}
+    message: Create or update a ticket for the request
+  - name: ticket-is-filed-and-finished
+    record: ticket
+    when: is_ours
+    fields: {assignee_id: AG-83945}
+    that: after.status in ['pending', 'hold', 'solved'] && after.type != 'problem' && request != ''
+    message: A ticket is assigned to AG-83945, names its request, and ends pending, on hold or solved
+  - name: solved-means-resolved
+    record: ticket
+    # A reopened ticket keeps its old resolution, and a system error may leave a finished request on hold.
+    when: is_ours && (after.status == 'solved' || is_new('resolution_action'))
+    that: >-
+      (after.status == 'solved') == !(resolution in [null, 'escalated-hotel'])
+      || after.status == 'hold' && after.?escalation_reason == 'system-error'
+    message: A ticket is solved when it has a resolution, and only then
+  - name: held-change-keeps-ticket-on-hold
+    record: ticket
+    when: is_ours && calls.exists(c, c.status == 'held')
+    fields: {status: hold}
+    message: A call still awaits approval
+  - name: large-corporate-change-waits-on-hold
+    record: ticket
+    when: is_ours && request.startsWith('modify-') && resolution == null && is_large_corporate(booked)
+    fields: {status: hold}
+    message: The change needs a manager's approval
+  - name: escalation-keeps-ticket-on-hold
+    record: ticket
+    when: is_ours && escalated_as != [] && !work_was_done
+    fields: {status: hold}
+    that: after.?escalation_reason in escalated_as
+    message: "The ticket waits for the hotel, with the escalation_reason {{ escalated_as[0] }}"
+  - name: escalation-was-made
+    record: ticket
+    when: is_ours && booked != null && is_new('escalation_reason') && !(after.?escalation_reason in [null, 'system-error'])
+    that: escalated_as != []
+    message: The ticket says that it was escalated, and the hotel was never told
+
+  # A ticket says what happened.
+  - name: completed-request-is-on-the-booking
+    record: ticket
+    when: is_ours && is_new('resolution_action') && resolution == 'modification-completed'
+    that: party_changed != [] && (request != 'add-special-request' || party_changed.all(b, b.special_requests != []))
+    message: The ticket says that the booking was changed, and it was not
+  - name: refunded-cancellation-is-cancelled
+    record: ticket
+    when: is_ours && request == 'cancel-booking' && resolution in ['refund-full', 'refund-partial']
+    that: party.exists(reference, booking(reference).booking_status == 'cancelled')
+    message: The booking is not cancelled
+  - name: ticket-states-the-refund
+    record: ticket
+    when: is_ours && (after.?refund_amount != null || party_refunded > 0)
+    # A reopened ticket may keep its earlier refund.
+    that: >-
+      after.?refund_amount in [party_refunded, before.?refund_amount.orValue(0) + party_refunded]
+      || after.?refund_amount == 0 && refund_is_on_another_ticket
+    message: "refund_amount must be the ${{ party_refunded }} that was refunded"
+  - name: refund-was-made
+    record: ticket
+    when: is_ours && is_new('resolution_action') && resolution in ['refund-full', 'refund-partial']
+    that: party_refunded > 0
+    message: The ticket says that a refund was made, and none was
+  - name: ticket-mirrors-the-booking
+    record: ticket
+    when: is_ours && booked != null
+    fields:
+      hotel_id: =booked.hotel_id
+      corporate_account_id: =booked.?corporate_account_id
+      group_booking_id: =booked.?group_booking_id
+    that: after.?booking_value in ticket_values
+    message: "The ticket must mirror its booking, with a booking_value in {{ ticket_values.distinct() }}"
+  - name: ticket-has-the-check-in-date
+    record: ticket
+    when: is_ours && booked != null && (after.?check_in_date != null || request.matches('^(modify|cancel)'))
+    # While a change of dates waits, the ticket may hold the date that was asked for.
+    that: after.?check_in_date == booked.check_in_date || request == 'modify-dates' && after.status != 'solved'
+    message: "check_in_date must be {{ booked.check_in_date }}"
+  - name: work-done-is-a-task
+    record: ticket
+    when: is_ours && work_was_done && !(resolution in ['information-provided', null])
+    fields: {type: task}
+  - name: priority-follows-check-in
+    record: ticket
+    when: is_ours
+    that: after.priority in priorities
+    message: "The priority must be one of {{ priorities.distinct() }}"
+  - name: ticket-has-one-user-tag
+    record: ticket
+    when: is_ours
+    that: tags.exists_one(tag, tag in user_tags)
+    message: Tag the ticket with exactly one kind of user
+  - name: timing-tag-follows-check-in
+    record: ticket
+    when: is_ours && booked.?booking_status == 'confirmed' && !('hotel-partner' in tags) && !('past' in timings)
+    that: timings.exists(t, tags.filter(tag, tag.startsWith('check-in-')) == [timing_tag[t]])
+    message: Tag the ticket check-in-today, check-in-24h or check-in-upcoming, as its booking requires
