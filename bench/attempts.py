@@ -16,6 +16,7 @@ from ..policies.documents import Invalid, Problem, read_json_lines
 from ..postconditions.jsontext import Json, JsonObject, dump_bytes
 from ..postconditions.values import as_list, as_map, show, suggestion
 from ..postconditions.verdicts import Finding
+from .chat_messages import as_transcript
 
 FORMAT = 1
 BASELINE = "none"
@@ -62,7 +63,7 @@ class Counts(msgspec.Struct, frozen=True, omit_defaults=True):
 class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     """What someone said (`text`), or with the role "tool" one call: `tool`, `arguments`, and its reply as `text`."""
 
-    role: str  # system, user, assistant, tool or approver
+    role: str  # system, user, assistant or tool; or approver or note, which the agent never saw
     text: str = ""
     tool: str | None = None
     arguments: Json = None
@@ -111,24 +112,28 @@ def parse_attempt(value: Json) -> Attempt:
     """Raises ValueError. Keys that we do not know are left for whoever wrote them."""
     if as_map(value) is None:
         raise ValueError(f"an attempt is a JSON object with a task, a model and a verdict, not {show(value)}")
-    fields: JsonObject = _without_nulls(value)
+    fields: JsonObject = without_nulls(value)
     if fields.get("format", FORMAT) != FORMAT:
         raise ValueError(f"this attempt has format {show(fields['format'])}; this stategate reads format {FORMAT}")
     for name in ("task", "model", "verdict"):
         if name not in fields:
             raise ValueError(f'this attempt has no "{name}"')
+    if "verdict" in (whole := as_map(fields["verdict"]) or {}):  # as `check --json` prints it
+        fields = {"findings": whole.get("findings") or []} | fields | {"verdict": whole["verdict"]}
     if (verdict := fields["verdict"]) not in OUTCOMES:
         hint = suggestion(str(verdict), OUTCOMES)
         raise ValueError(f"the verdict {show(verdict)} is not one of {', '.join(OUTCOMES)}{hint}")
     if type(fields["task"]) is int:
         fields["task"] = str(fields["task"])
+    if "transcript" in fields:
+        fields["transcript"] = as_transcript(fields["transcript"])
     for name in ("findings", "transcript"):
         if items := as_list(fields.get(name)):
-            fields[name] = [_without_nulls(item) for item in items]
+            fields[name] = [without_nulls(item) for item in items]
     return converted(fields, Attempt)
 
 
-def _without_nulls(value: Json) -> Json:
+def without_nulls(value: Json) -> Json:
     members = as_map(value)
     return value if members is None else {name: each for name, each in members.items() if each is not None}
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from ...policies.documents import Invalid, Problem, read_json_lines
 from ...policies.policy import OWN_TOOLS, Policy, Workflow
 from ...policies.results import as_result
 from ...postconditions.assertions import AssertionProblems, place_text
+from ...postconditions.jsontext import loads
+from ..attempts import without_nulls
 from .rehearsal import Ruling
 from .replayed import Replayed
 from .situations import Changed, Situation, World
@@ -18,9 +20,14 @@ from .situations import Changed, Situation, World
 Guards = tuple[Policy, Workflow]
 
 
+def _parsed(arguments: Any) -> Any:
+    """Model APIs give them as JSON text."""
+    return loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+
+
 class RecordedCall(BaseModel):
     tool: str
-    arguments: dict[str, Any] | None = None
+    arguments: Annotated[dict[str, Any] | None, BeforeValidator(_parsed)] = None
     result: Any = None
     changed: Changed | None = None
 
@@ -52,7 +59,7 @@ def replay_file(path: Path, guards: Guards, earlier: Guards | None = None) -> It
     """Raises Invalid."""
     for line, value in read_json_lines(path):
         try:
-            recorded = RecordedRun.model_validate(value)
+            recorded = RecordedRun.model_validate(without_nulls(value))
             recorded.run = f"line {line}" if recorded.run is None else recorded.run
             replayed = replay_run(recorded, *guards)
             was = earlier and [ruling.decision for ruling in replay_run(recorded, *earlier).rulings]

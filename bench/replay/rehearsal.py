@@ -1,23 +1,23 @@
 """One run through a workflow's rules and assertions: the proxy's own decisions, on rows that are given."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from ...policies.classify import classify
-from ...policies.decisions import Match, Plan, Refusal, created_rows, decide, pinned_arguments, plan_call
+from ...policies.decisions import Match, Plan, Refusal, decide, pinned_arguments, plan_call
+from ...policies.looking_back import compared, rows_before
 from ...policies.outcomes import Outcome
 from ...policies.past_calls import past_call
 from ...policies.policy import Policy, Tool, Workflow
 from ...policies.repeats import fingerprint, treatment
 from ...policies.results import result_variable
-from ...policies.write_status import rows_after, write_status
+from ...policies.write_status import write_status
 from ...postconditions.assertions import Assertion
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.language import Scope
-from ...postconditions.live import RunEvidence, Write, check_write, judge_run, named_rows, undone
+from ...postconditions.live import RunEvidence, Write, judge_run, named_rows, undone
 from ...postconditions.records import Change, Reading, Ref, Unreadable
 from ...postconditions.verdicts import Verdict
 
@@ -117,25 +117,20 @@ class Rehearsal:
         answer = classify(Outcome(result=result or {"content": []}), [*(tool.errors if tool else ()), *errors])
         status = "ok" if answer.succeeded else "error"
         if tool is not None and plan is not None and plan.effect != "read":
-            before = ruling.scope.rows
             scope = Scope(self.workflow.language, ruling.scope.variables, after)
-            created: Sequence[Ref] = ()
-            if answer.succeeded and result is not None:
-                scope = scope.extend(result=result_variable(result))
-                with suppress(Refusal):
-                    created = created_rows(plan, scope)
-            changes = [Change(ref, None, after[ref]) for ref in created if ref not in plan.touches]
-            changes += [Change(ref, before[ref], after[ref]) for ref in plan.touches]
-            check = check_write(plan.case.expect, scope, changes)
-            rows = rows_after(changes, self.workflow.language.records, creates=bool(plan.case.creates))
+            if answered := answer.succeeded and result is not None:
+                scope = scope.extend(result=result_variable(result or {}))
+            was = ruling.scope.rows
+            touched, watched = ({ref: was[ref] for ref in refs} for refs in (plan.touches, self._snapshots))
+            seen = compared(plan, scope, rows_before(plan, scope, touched, watched, answered=answered))
+            status = write_status(answer, seen.rows, seen.check, earlier_doubt=False)
             # A recording shows all that a call changed, so a failure that changed nothing is certain.
-            status = write_status(answer, rows, check, earlier_doubt=False)
-            status = "error" if status == "unknown" and rows != "changed" else status
-            promises = check.promises if status in ("ok", "unconfirmed") else None
+            status = "error" if status == "unknown" and seen.rows != "changed" else status
+            status = "unconfirmed" if seen.unnamed is not None else status
+            promises = seen.check.promises if status in ("ok", "unconfirmed") else None
             self._positions[fingerprint(tool.name, ruling.arguments)] = len(self._writes)
-            self._writes.append(Write(str(len(self._calls) + 1), tool.name, status, changes, promises))
-            touched = {change.ref for change in changes}
-            self._watched += [Change(ref, before[ref], after[ref]) for ref in self._snapshots if ref not in touched]
+            self._writes.append(Write(str(len(self._calls) + 1), tool.name, status, seen.changes, promises))
+            self._watched += seen.watched
         self.note(ruling, status, result)
         return status
 

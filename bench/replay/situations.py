@@ -11,18 +11,19 @@ from ...policies.results import as_object
 from ...postconditions.assertions import AssertionSpec, compile_assertion
 from ...postconditions.jsontext import Json, JsonObject
 from ...postconditions.states import StateRows, tables_of
-from ...postconditions.values import as_instant
+from ..instants import Instant
 from .rehearsal import Rehearsal
 
 
-def _instant(value: Any) -> datetime | None:
-    if value is not None and as_instant(value) is None:
-        raise ValueError("must be a time such as 2025-10-01T13:00:00Z")
-    return as_instant(value)
+def _keyed(changed: Any) -> Any:
+    """Its tables have a state's two forms, but a listed row must say which it is."""
+    tables = tables_of(changed, "changed")
+    if any(table.is_numbered for table in tables.values()):
+        raise ValueError('a row in a list needs its "id"; or give the table as {key: row}')
+    return {name: dict(table.rows) for name, table in tables.items()}
 
 
-Instant = Annotated[datetime | None, BeforeValidator(_instant, json_schema_input_type=str)]
-Changed = dict[str, dict[str, Any]]
+Changed = Annotated[dict[str, dict[str, Any]], BeforeValidator(_keyed)]
 
 
 class Situation(BaseModel):

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from stategate.bench.attempts import Attempt, Change, Counts, attempt_line, parse_attempt, read_attempts
+from stategate.bench.attempts import Attempt, Change, Counts, Message, attempt_line, parse_attempt, read_attempts
 from stategate.policies.documents import Invalid
 from stategate.postconditions.verdicts import Finding
 
@@ -63,3 +63,30 @@ def test_other_damage_is_an_error(tmp_path, rest):
     (tmp_path / "a").write_bytes(GOOD + rest)
     with pytest.raises(Invalid, match=":2:"):
         list(read_attempts(tmp_path / "a", on_torn=print))
+
+
+def test_a_whole_verdict_gives_its_findings():
+    verdict = {"verdict": "failed", "findings": [{"kind": "wrong_field", "record": "ticket", "field": None}]}
+    attempt = parse_attempt({"task": "t", "model": "m", "verdict": verdict})
+    assert (attempt.verdict, [finding.kind for finding in attempt.findings]) == ("failed", ["wrong_field"])
+
+
+def test_a_transcript_may_be_chat_messages_or_text():
+    def read(transcript):
+        return parse_attempt({"task": "t", "model": "m", "verdict": "failed", "transcript": transcript}).transcript
+
+    call = {"id": "c", "type": "function", "function": {"name": "pay", "arguments": '{"amount": 5}'}}
+    chat = [
+        {"role": "user", "content": [{"type": "text", "text": "Pay twice."}]},
+        {"role": "assistant", "content": None, "tool_calls": [call, call]},
+        {"role": "tool", "tool_call_id": "c", "content": "paid"},
+        {"role": "tool", "tool_call_id": "c", "content": "paid again"},
+        {"role": "assistant", "content": "Done.", "tool_calls": None},
+    ]
+    assert read(chat) == (
+        Message("user", "Pay twice."),
+        Message("tool", "paid", "pay", {"amount": 5}),
+        Message("tool", "paid again", "pay", {"amount": 5}),
+        Message("assistant", "Done."),
+    )
+    assert read("It paid.") == read(["It paid."]) == (Message("note", "It paid."),)

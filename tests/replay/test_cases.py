@@ -94,3 +94,15 @@ cases:
 def test_the_schema_is_current():
     """To renew it, write `CaseFile.model_json_schema()` there."""
     assert json.loads((DOCS / "schemas/cases.json").read_text()) == CaseFile.model_json_schema()
+
+
+def test_a_change_that_is_no_row_is_refused_at_its_line(stategate_test):
+    code, output = stategate_test(cases=CASES.replace("{B1: {room: deluxe}}}", "{B1: deluxe}}"))
+    assert (code, output.startswith("hotel.test.yaml:10:"), "a row is a map" in output) == (2, True, True)
+
+
+def test_a_new_row_that_the_result_does_not_name_is_unconfirmed_as_it_is_live(stategate_test):
+    config = CONFIG.replace("    tools:\n", "    tools:\n      book: {effect: write, creates: {booking: =result.id}}\n")
+    call = {"tool": "book", "arguments": {"id": "B1"}, "result": {"number": "B2"}, "status": "unconfirmed"}
+    cases = {"state": {"booking": {"B1": {"total": 1}}}, "cases": [{"name": "no id", "calls": [call]}]}
+    assert stategate_test(config=config, cases=json.dumps(cases))[0] == 0
