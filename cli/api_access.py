@@ -10,12 +10,12 @@ from urllib.parse import quote
 
 import httpx
 
-from ..approvals.plain_text import visible
 from ..policies.loading import load_policy
 from ..postconditions.jsontext import JsonObject
 from ..proxy.access import LOCAL_OPERATOR, Access
 from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
+from ..proxy.front.origins import is_loopback
 from ..proxy.runtime import open_runtime
 from .ledger_access import require_ledger
 from .proxy_setup import run_proxy
@@ -32,7 +32,7 @@ class Api:
             return value_of(await self._http.request(**request_of(method, path, self._token, body)))
         except ApiError as error:
             hint = " Give one with --token or $STATEGATE_TOKEN." if error.status == 401 else ""
-            raise CommandError(visible(str(error), keep="\n") + hint) from None
+            raise CommandError(f"{error}{hint}") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise CommandError(f"Cannot reach the proxy: {error or type(error).__name__}") from None
 
@@ -79,10 +79,18 @@ def _user_name() -> str:
         return LOCAL_OPERATOR.name
 
 
+def _client_for(url: str) -> httpx.AsyncClient:
+    try:
+        # A web proxy named in the environment cannot reach our loopback, and must not be sent its token.
+        return httpx.AsyncClient(base_url=url, timeout=120, trust_env=not is_loopback(httpx.URL(url).host))
+    except httpx.InvalidURL:
+        raise CommandError("--url is not a URL such as http://127.0.0.1:8080") from None
+
+
 @asynccontextmanager
 async def _connected(arguments: argparse.Namespace) -> AsyncGenerator[Api]:
     if arguments.url:
-        async with httpx.AsyncClient(base_url=arguments.url, timeout=120) as http:
+        async with _client_for(arguments.url) as http:
             yield Api(http, arguments.token)
         return
     policy = load_policy(arguments.config, secrets=arguments.live or getattr(arguments, "arguments", None) is not None)

@@ -5,19 +5,13 @@ from typing import get_args
 
 from ..approvals.plain_text import shown
 from ..ledger.approvals import ApprovalStatus
-from ..postconditions.jsontext import Json, JsonObject, loads_strict
+from ..postconditions.jsontext import Json, JsonObject
 from .api_access import Api, add_action, run_action
+from .flags import json_object, whole_number
 from .printing import moment, print_approval, print_table
 from .shared import SUCCESS, add_config_flag, print_json
 
 run = run_action
-
-
-def _json_object(text: str) -> Json:
-    try:
-        return loads_strict(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     listing = add_action(actions, "list", _list, "list held calls")
     listing.add_argument("--status", choices=(*get_args(ApprovalStatus), "all"), default="pending")
-    listing.add_argument("--limit", type=int, default=50, help="default: 50")
+    listing.add_argument("--limit", type=whole_number(1), default=50, help="default: 50")
     add_action(actions, "show", _show, "print a request in full", on="APPROVAL")
     approving = add_action(actions, "approve", _approve, "approve; a running proxy then sends the call", on="APPROVAL")
-    approving.add_argument("--arguments", type=_json_object, metavar="JSON", help="edit: these replace the call's")
+    approving.add_argument("--arguments", type=json_object, metavar="JSON", help="edit: these replace the call's")
     rejecting = add_action(actions, "reject", _reject, "reject; the agent is given the reason", on="APPROVAL")
     cancelling = add_action(actions, "cancel", _cancel, "withdraw a request, as an operator", on="APPROVAL")
     for each in (approving, rejecting):

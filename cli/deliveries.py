@@ -7,6 +7,7 @@ from typing import get_args
 from ..approvals.deliveries import DeliveryStatus
 from ..postconditions.jsontext import JsonObject
 from .api_access import Api, add_action, run_action
+from .flags import whole_number
 from .printing import moment, print_table
 from .shared import SUCCESS, add_config_flag, print_json
 
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     listing = add_action(actions, "list", _list, "list what has not reached a webhook or Slack")
     listing.add_argument("--status", choices=get_args(DeliveryStatus), help="default: both")
-    listing.add_argument("--limit", type=int, default=50, help="default: 50")
+    listing.add_argument("--limit", type=whole_number(1), default=50, help="default: 50")
     add_action(actions, "retry", _retry, "have a running proxy send one again now", on="DELIVERY")
     add_action(actions, "retry-failed", _retry_failed, "have a running proxy send all that were given up on")
 

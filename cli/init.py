@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from ..policies.drafting.servers import (
 )
 from ..policies.settings import Limits, UpstreamSettings
 from ..policies.suggestions import alternatives
-from .shared import FAILED_CHECK, SUCCESS, CommandError, add_config_flag
+from .shared import FAILED_CHECK, SUCCESS, CommandError, add_config_flag, warn
 from .tool_lists import add_connection_flags, list_tools
 
 _URL = re.compile(r"(?:([\w-]+)=)?(\w+://.*|\$\{.*)", re.DOTALL)
@@ -49,10 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_connection_flags(parser)
 
 
-def _tell(text: str) -> None:
-    print(visible(text), file=sys.stderr)
-
-
 def _of_client(path: Path, only: list[str]) -> list[Server]:
     if not path.exists():  # not quoted: it may be a URL that lacks its scheme, with a secret in it
         raise CommandError(
@@ -62,10 +57,10 @@ def _of_client(path: Path, only: list[str]) -> list[Server]:
     known = [*(server.name for server in servers), *left_out]
     for name in only:
         if name not in known:
-            raise CommandError(visible(f'{path} has no server "{name}"; {alternatives(name, known)}'))
+            raise CommandError(f'{path} has no server "{name}"; {alternatives(name, known)}')
     for name, why in left_out.items():
         if not only or name in only:
-            _tell(f"Left out {name}: {why}.")
+            warn(f"Left out {name}: {why}.")
     return [server for server in servers if not only or server.name in only]
 
 
@@ -126,12 +121,12 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             settings[server.name] = variables.settings(server)
         except UnusableServer as why:
-            raise CommandError(visible(f"Cannot use {server.name}: {why}.")) from None
+            raise CommandError(f"Cannot use {server.name}: {why}.") from None
     offers, down = list_tools(settings, Limits(), arguments)
     for name, why in down.items():
-        _tell(f"Cannot list the tools of {name}: {why}")
+        warn(f"Cannot list the tools of {name}: {why}")
     if down:
-        _tell("Nothing was written. -v shows what a command logs" + ("; --only picks servers." if offers else "."))
+        warn("Nothing was written. -v shows what a command logs" + ("; --only picks servers." if offers else "."))
         return FAILED_CHECK
     upstreams = {server.name: variables.written(server) for server in servers}
     for server in servers:

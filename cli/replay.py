@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+from itertools import islice
 from pathlib import Path
 
 from ..approvals.plain_text import shown, visible
@@ -10,9 +11,10 @@ from ..bench.replay.recordings import Guards, replay_file
 from ..bench.replay.replayed import Replayed
 from ..bench.replay.scores import Scores
 from ..policies.loading import load_policy
+from .flags import whole_number
 from .ledger_access import existing_ledger
 from .printing import print_table
-from .shared import SUCCESS, CommandError, add_config_flag, add_json_flag, print_json
+from .shared import SUCCESS, CommandError, add_config_flag, add_json_flag, print_json, workflow_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,18 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_flag(parser)
     parser.add_argument("--workflow", metavar="NAME", help="may be left out if the config has only one")
     parser.add_argument("--against", type=Path, metavar="FILE", help="with RUNS: an older config, to show what changes")
-    parser.add_argument("--limit", type=int, default=1000, help="from the ledger: how many runs (default: 1000)")
+    parser.add_argument(
+        "--limit", type=whole_number(1), metavar="N", help="runs; default: all of a file, or the ledger's last 1000"
+    )
     parser.add_argument("--summary", action="store_true", help="only the counts for each rule")
     add_json_flag(parser)
 
 
 def _guards(config: Path, name: str | None) -> Guards:
     policy = load_policy(config, secrets=False)
-    if name is None and len(policy.workflows) == 1:
-        [name] = policy.workflows
-    if name is None or name not in policy.workflows:
-        raise CommandError(f"--workflow must be one of {config}'s: {', '.join(policy.workflows)}")
-    return policy, policy.workflows[name]
+    return policy, workflow_of(policy, name)
 
 
 def _print_run(replayed: Replayed) -> None:
@@ -69,12 +69,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     async def take_ledger() -> None:
         async with existing_ledger(policy) as ledger:
-            async for replayed in replay_ledger(ledger, policy, workflow, arguments.limit):
+            async for replayed in replay_ledger(ledger, policy, workflow, arguments.limit or 1000):
                 take(replayed)
 
     if arguments.runs is not None:
         earlier = arguments.against and _guards(arguments.against, workflow.name)
-        for replayed in replay_file(arguments.runs, (policy, workflow), earlier):
+        for replayed in islice(replay_file(arguments.runs, (policy, workflow), earlier), arguments.limit):
             take(replayed)
     elif arguments.against:
         raise CommandError("--against goes with a file of runs; the ledger's are compared with what was decided then")

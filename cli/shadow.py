@@ -8,6 +8,7 @@ from ..approvals.plain_text import cut
 from ..bench.replay.shadow import shadow_summary
 from ..policies.loading import load_policy
 from ..postconditions.jsontext import JsonObject
+from .flags import above_zero
 from .ledger_access import existing_ledger
 from .printing import print_table
 from .shared import SUCCESS, add_config_flag, add_json_flag, print_json
@@ -15,7 +16,7 @@ from .shared import SUCCESS, add_config_flag, add_json_flag, print_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_flag(parser)
-    parser.add_argument("--days", type=float, default=7, help="how far back to look (default: 7)")
+    parser.add_argument("--days", type=above_zero(float), default=7, help="how far back to look (default: 7)")
     add_json_flag(parser)
 
 

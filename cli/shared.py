@@ -5,9 +5,13 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..approvals.plain_text import visible
 from ..postconditions.jsontext import Json, dumps
+
+if TYPE_CHECKING:
+    from ..policies.policy import Policy, Workflow
 
 SUCCESS, FAILED_CHECK, BAD_INPUT, NOT_VERIFIED = 0, 1, 2, 3
 
@@ -18,6 +22,16 @@ class CommandError(Exception):
 
 def exit_code_of(verdict: str) -> int:
     return {"passed": SUCCESS, "failed": FAILED_CHECK}.get(verdict, NOT_VERIFIED)
+
+
+def workflow_of(policy: "Policy", name: str | None) -> "Workflow":
+    """With no name, its only one."""
+    names = ", ".join(policy.workflows) or "none"
+    if name is None and len(policy.workflows) != 1:
+        raise CommandError(f"Name a workflow with --workflow. {policy.path} has {names}.")
+    if name is not None and name not in policy.workflows:
+        raise CommandError(f'{policy.path} has no workflow "{name}"; it has {names}')
+    return policy.workflows[name or next(iter(policy.workflows))]
 
 
 def add_config_flag(parser: argparse.ArgumentParser, *, repeated: bool = False) -> None:

@@ -6,7 +6,7 @@ import os
 from ..policies.loading import load_policy
 from ..proxy.server import serve_on_stdio
 from .proxy_setup import add_serving_flags, run_proxy
-from .shared import SUCCESS, CommandError, add_config_flag
+from .shared import SUCCESS, add_config_flag, workflow_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     policy = load_policy(arguments.config)
-    if arguments.workflow not in policy.workflows:
-        raise CommandError(
-            f"{policy.path} has no workflow {arguments.workflow!r}; it has {', '.join(policy.workflows)}"
-        )
-    run_proxy(serve_on_stdio(policy, arguments.workflow, arguments.run, watch=arguments.watch), arguments.log_level)
+    workflow = workflow_of(policy, arguments.workflow)
+    run_proxy(serve_on_stdio(policy, workflow.name, arguments.run, watch=arguments.watch), arguments.log_level)
     return SUCCESS

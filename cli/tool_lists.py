@@ -8,11 +8,13 @@ from ..policies.settings import Limits, UpstreamSettings
 from ..postconditions.jsontext import JsonObject
 from ..proxy import logs
 from ..proxy.upstreams import Upstreams
+from .flags import above_zero
 
 
 def add_connection_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--wait", type=float, default=120, metavar="SECONDS", help="for the servers (default: 120)")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show what the servers log")
+    add = parser.add_argument
+    add("--wait", type=above_zero(float), default=120, metavar="SECONDS", help="for the servers (default: 120)")
+    add("-v", "--verbose", action="store_true", help="show what the servers log")
 
 
 def list_tools(

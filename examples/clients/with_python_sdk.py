@@ -15,7 +15,7 @@ from stategate.proxy.client import AsyncClient
 async def use_tool(client, call):
     try:
         result = await client.call_tool(call.function.name, json.loads(call.function.arguments))
-    except MCPError as error:  # such as a tool that this workflow does not have
+    except (MCPError, ValueError) as error:  # such as a tool that this workflow does not have, or broken JSON
         return str(error)
     # Every text block, of errors too: they say why a call was denied or held, and what to do next.
     return "\n".join(block.text for block in result.content if block.type == "text")

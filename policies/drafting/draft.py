@@ -31,7 +31,6 @@ _TAKEN = frozenset({*FUNCTIONS, *NAMESPACES, *TYPE_NAMES, *VARIABLES, "has", "ce
 @dataclass(frozen=True)
 class Draft:
     text: str
-    workflows: tuple[str, ...]
     # Tools, by heading.
     counts: Mapping[str, int]
     left_out: tuple[str, ...]
@@ -82,7 +81,6 @@ def draft_config(
             lines += [f"      {line}" for line in (f"# {heading}", *entries) if entries]
     return Draft(
         text=_PREAMBLE + "\n".join(lines) + "\n",
-        workflows=tuple(workflows),
         counts=Counter(_kind(guess) for each in guesses.values() for guess in each.values()),
         left_out=tuple(name for server, tools in offers.items() for name in tools if name not in kept[server]),
     )

@@ -283,3 +283,9 @@ def test_the_manual_lists_every_check():
         set(re.findall(r"^\| `([a-z][a-z-]+)` \| (?:E|W)", (REPO / "docs/init-and-lint.md").read_text(), re.M))
         == checks
     )
+
+
+def test_an_included_bare_list_of_assertions_is_checked_too(lint):
+    Path("checks.yaml").write_text("- {record: order, fields: {staus: open}}")
+    [found] = lint(more="    postconditions: [{include: checks.yaml}]\n")
+    assert (found["file"], found["check"]) == ("checks.yaml", "unknown-field")

@@ -105,3 +105,9 @@ print(*{name.partition(".")[0] for name in sys.modules})
     assert "cel_expr_python" in loaded
     servers = {"fastapi", "starlette", "uvicorn", "mcp", "aiohttp", "httpx", "sqlalchemy", "alembic", "opentelemetry"}
     assert servers.isdisjoint(loaded)
+
+
+def test_derived_assertions_read_back_whatever_characters_a_row_holds(run):
+    odd = json.dumps({"ticket": [{"id": 20, "status": "\x7f\x85\u2028\x9b", "at": "open"}]})
+    code, derived = run(None, odd)
+    assert (code, derived.isascii(), run(derived, odd)[0]) == (0, True, 0)
