@@ -1,7 +1,9 @@
 """The file that a run adds its attempts to, and resumes from."""
 
 import os
+import re
 import sys
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ from .prices import cost_of
 _Key: TypeAlias = tuple[str, str, int | None]
 _MUST_MATCH = {"agent": "agent", "conditions": "conditions", "approver": "approver", "task_version": "task or config"}
 _BLOCK = 65536
+_PLAIN_START = re.compile(rb"([{\s][^\0]?)?")
 
 
 def _key(job: Job) -> _Key:
@@ -70,6 +73,7 @@ def open_attempts(path: Path, setup: Setup, jobs: Iterable[Job]) -> Generator[At
         raise CannotRun(f"cannot write {path}: {error.strerror}") from None
     with stream:
         _lock(stream)
+        _check_plain(path, stream)
         file, torn = AttemptsFile(stream, setup), list[int]()
         expected = {job.task.name: job for job in jobs}
         for attempt in read_attempts(path, on_torn=torn.append):
@@ -79,6 +83,13 @@ def open_attempts(path: Path, setup: Setup, jobs: Iterable[Job]) -> Generator[At
                 file.count(attempt)
         _end_last_line(stream, is_torn=bool(torn))
         yield file
+
+
+def _check_plain(path: Path, stream: BinaryIO) -> None:
+    """It could be read, but the lines that we add would spoil it."""
+    stream.seek(0)
+    if not _PLAIN_START.fullmatch(stream.read(5).removeprefix(BOM_UTF8)[:2]):
+        raise CannotRun(f"{path} is not JSON lines in plain UTF-8, so it cannot be added to; give another --out")
 
 
 def _lock(stream: BinaryIO) -> None:

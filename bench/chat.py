@@ -87,13 +87,6 @@ class Chat:
         return _Passing(message, retry_after_seconds(response.headers.get("retry-after", ""), time()))
 
 
-def text_of(message: JsonObject) -> str:
-    """Without the reasoning that some servers leave in it."""
-    content = message.get("content") or message.get("refusal")
-    parts = [content] if isinstance(content, str) else [as_object(part).get("text") for part in as_items(content)]
-    return "".join(part for part in parts if isinstance(part, str)).rpartition("</think>")[2].strip()
-
-
 def _tokens(usage: JsonObject, model: str) -> Tokens | None:
     read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
     if type(read) is not int or type(written) is not int or min(read, written) < 0:

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from ..policies.policy import OWN_TOOLS, Policy, Record, ToolSource, Workflow
 from ..policies.results import as_items, as_object, result_value
+from ..policies.yaml_writing import yaml_lines
 from ..postconditions import derive
-from ..postconditions.jsontext import Json, JsonObject, dumps
+from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import EvaluationError, Scope
 from ..postconditions.records import RecordShape, key_text
 from ..postconditions.values import as_map
@@ -78,6 +79,7 @@ def task_of_run(run: JsonObject, policy: Policy, goal: str | None) -> JsonObject
     return {
         "name": run["id"],
         "workflow": workflow.name,
+        "now": run["created_at"],
         **({"context": run["context"]} if run["context"] else {}),
         "user": {"goal": goal or _NO_GOAL},
         "state": before,
@@ -122,21 +124,5 @@ def _portable(assertion: JsonObject, before: JsonObject, workflow: Workflow) -> 
     return assertion | {"key": row.get(own_key), **picked}
 
 
-def yaml_lines(task: JsonObject, note: str = _NOTE) -> Iterator[str]:
-    """YAML with JSON for its values: a line a row, and no value that a reader could take for another."""
-    yield f"# {note}"
-    for name, value in task.items():
-        if as_items(value):
-            yield from (f"{name}:", *(f"  - {_inline(item)}" for item in value))
-        elif name == "state" and value:
-            yield "state:"
-            for table, rows in value.items():
-                yield f"  {_inline(table)}:" + ("" if rows else " {}")
-                yield from (f"    {_inline(key)}: {_inline(row)}" for key, row in rows.items())
-        else:
-            yield f"{name}: {_inline(value)}"
-
-
-def _inline(value: Json) -> str:
-    """With no character that YAML forbids, or that could act on a terminal."""
-    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in dumps(value))
+def task_text(task: JsonObject, note: str = _NOTE) -> str:
+    return "\n".join([f"# {note}", *yaml_lines(task), ""])

@@ -7,7 +7,8 @@ from ..postconditions.jsontext import dumps
 from ..postconditions.values import show
 from ..postconditions.verdicts import Finding, Verdict, conclude
 from .attempts import Message
-from .chat import Chat, text_of
+from .chat import Chat
+from .chat_messages import text_of
 from .spending import Meter
 from .task_format import Question
 

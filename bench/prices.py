@@ -1,6 +1,6 @@
 """What an attempt cost: its own `cost`, or its tokens at the prices of a table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -57,9 +57,14 @@ def cost_of(attempt: Attempt, prices: Prices) -> Decimal | None:
     if attempt.cost is not None:
         return Decimal(repr(attempt.cost))
     parts = tokens_by_model(attempt)
-    if not parts or any(model not in prices for model, _ in parts):
+    return cost_of_tokens(parts, prices) if parts else None
+
+
+def cost_of_tokens(by_model: Sequence[tuple[str, Tokens]], prices: Prices) -> Decimal | None:
+    """None if a model has no price."""
+    if any(model not in prices for model, _ in by_model):
         return None
-    return sum((_priced(tokens, prices[model]) for model, tokens in parts), Decimal())
+    return sum((_priced(tokens, prices[model]) for model, tokens in by_model), Decimal())
 
 
 def _priced(tokens: Tokens, price: Price) -> Decimal:

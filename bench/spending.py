@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from .attempts import Attempt, Tokens, Usage
-from .prices import Prices, cost_of
+from .attempts import Tokens, Usage
+from .prices import Prices, cost_of_tokens
 
 Role: TypeAlias = Literal["agent", "user", "judge"]
 
 
 @dataclass
 class Meter:
-    _tokens: dict[Role, Tokens] = field(default_factory=dict[Role, Tokens])
+    # By model too, since a program may use several.
+    _tokens: dict[tuple[Role, str | None], Tokens] = field(default_factory=dict[tuple[Role, str | None], Tokens])
     _uncounted: set[Role] = field(default_factory=set[Role])
     # What an agent says that it has spent, in money.
     _stated: Decimal | None = None
@@ -22,8 +23,8 @@ class Meter:
         if tokens is None:
             self._uncounted.add(role)
             return
-        so_far = self._tokens.get(role, Tokens())
-        self._tokens[role] = Tokens(
+        so_far = self._tokens.get((role, tokens.model), Tokens())
+        self._tokens[role, tokens.model] = Tokens(
             so_far.input + tokens.input, so_far.cached + tokens.cached, so_far.output + tokens.output, tokens.model
         )
 
@@ -33,13 +34,14 @@ class Meter:
     @property
     def usage(self) -> Usage | None:
         """All of it or nothing, since a part would be taken for the whole."""
-        return Usage(**self._tokens) if self._tokens and not self._uncounted else None
+        by_role = {role: tokens for (role, _), tokens in self._tokens.items()}
+        return Usage(**by_role) if len(by_role) == len(self._tokens) > 0 and not self._uncounted else None
 
     def cost(self, model: str, prices: Prices) -> Decimal | None:
         """None unless all of it is known."""
         covered = {"agent"} if self._stated is not None else set[str]()
         if self._uncounted - covered:
             return None
-        priced = {role: tokens for role, tokens in self._tokens.items() if role not in covered}
-        rest = cost_of(Attempt(task="-", model=model, verdict="passed", usage=Usage(**priced)), prices) if priced else 0
+        parts = [(used or model, tokens) for (role, used), tokens in self._tokens.items() if role not in covered]
+        rest = cost_of_tokens(parts, prices)
         return None if rest is None else (self._stated or Decimal()) + rest

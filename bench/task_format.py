@@ -11,6 +11,7 @@ from ..policies.specs import Include
 from ..postconditions.assertions import AssertionSpec
 from ..postconditions.field_types import FieldType
 from ..postconditions.jsontext import JsonObject
+from .instants import Instant
 
 VERSION = 1
 
@@ -88,6 +89,7 @@ class TaskSpec(Settings):
     workflow: Name | None = Field(None, description="By default, the config's only one.")
     instructions: str = Field("", description="The agent's system prompt, the same in every arm.")
     context: JsonObject = Field({}, description="What a host would say of the case.")
+    now: Instant = Field(None, description="`now` in the guards' expressions and the task's; the clock by default.")
     user: User | None = None
     state: JsonObject | Name | None = Field(None, description="The starting rows by table, or a file of them.")
     init: JsonObject = Field({}, description="The `config` for __reserved__init.")

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from ..policies.documents import Invalid, Problem, load_json, read_text
+from ..policies.documents import Invalid, Problem, read_text
 from ..policies.environment import Environment
 from ..policies.loading import load_policy
 from ..policies.nodes import Node, Sources
 from ..policies.policy import Policy, Workflow
 from ..policies.repeats import fingerprint
+from ..policies.state_files import load_state, placed
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.states import MalformedInput, tables_of
 from ..postconditions.values import as_map
@@ -53,7 +54,7 @@ def load_tasks(
     tasks: dict[str, Task] = {}
     problems: list[Problem] = []
     for given in map(Path, paths):
-        files = list(_files_in(given)) if given.is_dir() else [given]
+        files = list(_files_in(given, config)) if given.is_dir() else [given]
         if not files:
             problems.append(Problem(str(given), 1, 1, "this folder has no task, which is a .yaml file"))
         for path in files:
@@ -69,11 +70,12 @@ def load_tasks(
     return list(tasks.values())
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _files_in(folder: Path, config: str | Path | None) -> Iterator[Path]:
     """Files that tasks share, such as defaults and assertions, have a name or a folder that starts with "_"."""
     for path in sorted(folder.rglob("*")):
         is_shared = any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in (".yaml", ".yml") and path.name != _CONFIG and not is_shared:
+        is_config = path.name == _CONFIG or (config is not None and path.resolve() == Path(config).resolve())
+        if path.suffix.lower() in (".yaml", ".yml") and not (is_shared or is_config or path.stem.endswith(".test")):
             yield path
 
 
@@ -187,15 +189,10 @@ def _checked_state(node: Node) -> JsonObject:
 
 
 def _read_state(path: Path) -> JsonObject:
-    if ".json" not in path.suffixes:
-        sources = Sources()
-        state = _checked_state(sources.open(path))
-        sources.raise_problems()
-        return state
     try:
-        tables_of(state := load_json(path), "state")
+        tables_of(state := load_state(path), "state")
     except MalformedInput as error:
-        raise Invalid([Problem(str(path), 1, 1, str(error))]) from None
+        raise Invalid(placed(path, place[1:], message) for place, message in error.problems) from None
     return state
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from .attempts import Message
-from .chat import Chat, text_of
+from .chat import Chat
+from .chat_messages import text_of
 from .spending import Meter
 from .task_format import User
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import Json, JsonObject, dumps, loads
 from ...postconditions.values import as_map
-from ..chat import Chat, OutOfContext, text_of
+from ..chat import Chat, OutOfContext
+from ..chat_messages import text_of
 from ..worlds.world import World
 from .scene import Scene
 
@@ -30,6 +31,7 @@ class ModelAgent:
     async def work(self, scene: Scene) -> bool:
         tools = [_function(tool) for tool in await scene.world.tools()]
         prompt = f"{await scene.world.instructions()}\n\n{_HOW_TO_END}".strip()
+        scene.prompted(prompt)
         messages: list[JsonObject] = [
             {"role": "system", "content": prompt},
             {"role": "user", "content": scene.task.user.goal},

@@ -22,7 +22,8 @@ _EXIT_SECONDS = 2
 
 
 class _Said(msgspec.Struct, frozen=True):
-    message: str = ""
+    # Left out, the line only reports what was spent.
+    message: str | None = None
     # Left out, the user is to answer.
     done: bool | None = None
     usage: Tokens | None = None
@@ -56,19 +57,24 @@ class ProgramAgent:
             except OSError as error:
                 raise CannotRun(f"cannot start {shlex.quote(self.command[0])}: {error.strerror}") from None
             try:
-                opening = {"mcp_url": url, "instructions": await scene.world.instructions(), "seed": scene.seed}
-                return await _converse(process, scene, opening | {"message": scene.task.user.goal}, errors)
+                scene.prompted(instructions := await scene.world.instructions())
+                opening = {"mcp_url": url, "instructions": instructions, "seed": scene.seed}
+                _tell(process, opening | {"message": scene.task.user.goal})
+                return await _converse(process, scene, errors)
             finally:
                 await _stop(process)
 
 
-async def _converse(process: asyncio.subprocess.Process, scene: Scene, line: JsonObject, errors: IO[bytes]) -> bool:
+def _tell(process: asyncio.subprocess.Process, line: JsonObject) -> None:
     assert process.stdin is not None
+    with suppress(OSError, RuntimeError):  # it has exited, as reading will show
+        process.stdin.write(dump_bytes(line) + b"\n")
+
+
+async def _converse(process: asyncio.subprocess.Process, scene: Scene, errors: IO[bytes]) -> bool:
     is_counted = False
     try:
         while True:
-            with suppress(OSError, RuntimeError):  # it has exited, as reading will show
-                process.stdin.write(dump_bytes(line) + b"\n")
             said = await _hear(process, errors)
             if said.usage is not None:
                 scene.meter.add("agent", said.usage)
@@ -78,11 +84,13 @@ async def _converse(process: asyncio.subprocess.Process, scene: Scene, line: Jso
             if said.system_error is not None:
                 raise Outage(f"the agent's program reports: {said.system_error[:500]}")
             if said.done is not None:
-                scene.say(said.message)
+                scene.say(said.message or "")
                 return said.done
+            if said.message is None:
+                continue
             if (answer := await scene.ask(said.message)) is None:
                 return False
-            line = {"message": answer}
+            _tell(process, {"message": answer})
     finally:
         if not is_counted:
             scene.meter.add("agent", None)

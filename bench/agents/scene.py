@@ -19,6 +19,11 @@ class Scene:
     meter: Meter
     user_model: Chat | None
 
+    def prompted(self, system_prompt: str) -> None:
+        """Whoever trains on the transcript needs what the agent was told."""
+        if system_prompt:
+            self.world.transcript.insert(0, Message("system", system_prompt))
+
     def say(self, text: str) -> None:
         self.world.transcript.append(Message("assistant", text))
 
@@ -32,7 +37,7 @@ class Scene:
 
     def note(self, text: str) -> None:
         """For whoever reads the transcript."""
-        self.world.transcript.append(Message("system", text))
+        self.world.transcript.append(Message("note", text))
 
 
 class Agent(Protocol):

@@ -27,8 +27,8 @@ def summarize(tally: Tally) -> list[JsonObject]:
         baseline = tally.arms.get((model, BASELINE)) if name != BASELINE else None
         line: JsonObject = {"model": model, "arm": name, **_passes(arm), **_costs(arm), **_failures(arm)}
         line |= _measures(arm) | {"against_none": _against(arm, baseline) if baseline else None}
-        notes = [*_notes(arm, len(tasks), tally.prices), *doubts]
-        lines.append(line | {"agent": arm.agents, "approver": arm.approvers, "notes": notes})
+        line |= {"agent": arm.agents, "approver": arm.approvers, "conditions": arm.conditions}
+        lines.append(line | {"notes": [*_notes(arm, len(tasks), tally.prices), *doubts]})
     for cost in ("cost_per_success", "cost_per_dependable_task"):
         for line, is_on in zip(lines, on_frontier([point_of(line, cost) for line in lines]), strict=True):
             line.setdefault("pareto", {})[cost] = is_on

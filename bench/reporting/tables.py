@@ -142,10 +142,11 @@ def tables(lines: Sequence[JsonObject]) -> dict[str, Table]:
 
 
 def remarks(lines: Sequence[JsonObject]) -> list[str]:
-    """How the agent and the approver behaved, and the notes: each once, with the lines that it is about."""
+    """The agent, the conditions, the approver and the notes: each once, with the lines that it is about."""
     about: dict[str, list[str]] = {}
     for line in lines:
         texts = [f"Agent: {text}" for text in line["agent"] or ["not stated"]]
+        texts += [f"Conditions: {text}" for text in line["conditions"]]
         approvers: list[str] = line["approver"] or (["not stated"] if line["totals"]["approvals"] else [])
         for text in (*texts, *(f"Approver: {text}" for text in approvers), *line["notes"]):
             about.setdefault(text, []).append(label(line))

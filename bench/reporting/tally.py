@@ -51,6 +51,7 @@ class ArmTally:
         self.repeated = 0
         self.agents: list[str] = []
         self.approvers: list[str] = []
+        self.conditions: list[str] = []
 
     @property
     def scored(self) -> dict[str, TaskTally]:
@@ -66,6 +67,7 @@ class ArmTally:
         self._add_cost(attempt, prices)
         _note(self.agents, attempt.agent)
         _note(self.approvers, attempt.approver)
+        _note(self.conditions, attempt.conditions)
         if attempt.verdict == "system_error":
             return
         task.n += 1

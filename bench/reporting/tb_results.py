@@ -79,7 +79,7 @@ def tb_attempt(value: Json, model: str, writes: Collection[str] = ()) -> Attempt
     traceback = result.test_result.tb if result.test_result and verdict == "failed" else ""
     findings = tuple(_findings(traceback))
     if traceback and not findings:
-        transcript.append(Message("test", traceback.rpartition("AssertionError")[2].lstrip(": ")))
+        transcript.append(Message("note", traceback.rpartition("AssertionError")[2].lstrip(": ")))
     return Attempt(
         task=result.uid,
         model=model,

@@ -15,6 +15,8 @@ from .survey import Surveyed
 
 CONFIG, DEFAULTS, LAUNCHER = "stategate.yaml", "_defaults.yaml", "thinkingbox_server"
 
+# As each scenario of the release tells its agent.
+_SCENARIO_TIME = "2025-10-01T13:00:00Z"
 _READING = {"get", "check", "search", "lookup", "validate", "verify"}
 # Sent twice, it stores the same values twice. A task may rightly set a ticket back to what it was.
 _IDEMPOTENT = {"zendesk_update_item"}
@@ -94,6 +96,7 @@ def defaults_of(domain: Domain, ungraded: Mapping[str, Sequence[str]], records: 
     return {
         "config": f"../{CONFIG}",
         "workflow": domain.name,
+        "now": _SCENARIO_TIME,
         "exact": True,
         "ignore": ungraded,
         "records": records,

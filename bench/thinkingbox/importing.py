@@ -14,7 +14,7 @@ from ...policies.loading import load_policy
 from ...policies.policy import Policy
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.states import MalformedInput
-from ..exporting import yaml_lines
+from ..exporting import task_text
 from ..outages import CannotRun
 from ..worlds.forking import Forkers
 from .checkout import Domain, Original
@@ -85,7 +85,7 @@ async def _import_domain(
 
 
 def _write(path: Path, content: JsonObject) -> None:
-    path.write_text("\n".join([*yaml_lines(content, _NOTICE), ""]), encoding="utf-8")
+    path.write_text(task_text(content, _NOTICE), encoding="utf-8")
 
 
 def _write_config(folder: Path, config: JsonObject) -> Policy:

@@ -74,9 +74,8 @@ def _become(link: socket.socket) -> None:
         traceback.print_exc()
     finally:
         sys.stderr.flush()
-        os.killpg(
-            0, signal.SIGKILL
-        )  # its children too; and taking the interpreter apart would cost more than its start
+        # Its children too; and taking the interpreter apart would cost more than its start.
+        os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -132,8 +132,8 @@ class World:
         calls = await other_calls(self._runtime, self._run.id)
         try:
             states = States(self._before, await self._backend.state(effects))
-            principal = LOCAL_AGENT.as_variable()
-            verdict = self._task.expectation.judge(states, self._task.spec.context, calls=calls, principal=principal)
+            spec, principal = self._task.spec, LOCAL_AGENT.as_variable()
+            verdict = self._task.expectation.judge(states, spec.context, now=spec.now, calls=calls, principal=principal)
         except MalformedInput as error:
             raise CannotRun(f"{self._task.path}: the last state cannot be graded: {error}") from None
         exchanges, wire = self._gate.exchanges, self._wire
@@ -184,6 +184,7 @@ class Worlds:
                 _check_start(task, before)
                 offered = {name: upstream.tools or {} for name, upstream in backend.upstreams.items()}
                 policy = with_guards(backend.policy, task.workflow.name, guards_of(arm), offered)
+                policy = replace(policy, fixed_time=task.spec.now)
                 policy = _isolated(policy, Path(shutil.copy(self._folder / _LEDGER, folder)))
                 wire = FaultyWire(policy, Faults(faults or {}, seed), backend.state)
                 runtime = await stack.enter_async_context(open_runtime(policy, backend.upstreams, wire))

@@ -204,3 +204,9 @@ def test_memory_does_not_grow_with_transcripts(tmp_path):
         return most
 
     assert peak(2000) + 1_000_000 > peak(100_000)  # the second file is 30 MB
+
+
+def test_the_conditions_are_stated_so_that_shards_that_differ_show(bench):
+    lines = [{"task": name, "model": "m", "verdict": "passed", "conditions": f"seed {name}"} for name in "12"]
+    assert bench("report", lines, "--json").lines[0]["conditions"] == ["seed 1", "seed 2"]
+    assert "Conditions: seed 1\nConditions: seed 2\n" in bench("report", lines).out

@@ -1,5 +1,6 @@
 """`stategate bench run`: resuming, shards, programs, SQL, and bad flags."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -176,3 +177,28 @@ def test_bad_flags_are_explained(run, tmp_path, flag, words):
     ran = run(task, flag)
     assert (ran.code, ran.attempts, task.read_text()) == (2, [], written)
     assert words in ran.err
+
+
+def test_a_program_may_report_its_spend_alone_and_each_of_its_models_has_its_own_price(run, tmp_path):
+    lines = [{"usage": {"model": model, "input": 1_000_000}} for model in ("large", "small")]
+    lines.append({"message": "Nothing to do.", "done": False})
+    (tmp_path / "agent.py").write_text("".join(f"print({json.dumps(line)!r})\n" for line in lines))
+    (tmp_path / "prices.json").write_text('{"large": {"input": 10, "output": 0}, "small": {"input": 1, "output": 0}}')
+    [attempt] = run(write_task(tmp_path), f"--program={sys.executable} -S agent.py", "--prices=prices.json").attempts
+    assert (attempt.cost, attempt.usage) == (11, None)
+    assert [message.text for message in attempt.transcript[-2:]] == ["Pay me five.", "Nothing to do."]
+
+
+@pytest.mark.parametrize("saved", [gzip.compress, lambda line: line.decode().encode("utf-16")])
+def test_a_file_that_more_lines_would_spoil_is_left_alone(run, tmp_path, saved):
+    (tmp_path / "attempts.jsonl").write_bytes(before := saved(b'{"task": "a", "model": "m", "verdict": "passed"}\n'))
+    ran = run(write_task(tmp_path))
+    assert (ran.code, "plain UTF-8" in ran.err, (tmp_path / "attempts.jsonl").read_bytes()) == (2, True, before)
+
+
+def test_a_folder_may_hold_its_config_and_test_cases_beside_its_tasks(run, tmp_path):
+    write_task(tmp_path)
+    (tmp_path / "stategate.yaml").rename("till.yaml")
+    (tmp_path / "till.test.yaml").write_text("cases: []")
+    ran = run(".", "-c", "till.yaml", "--mistakes=0")
+    assert [(each.task, each.verdict) for each in ran.attempts] == [("pay", "passed")]

@@ -4,6 +4,7 @@ import sys
 
 from stategate.bench.tasks import load_tasks
 from stategate.examples.helpdesk.stage import CONFIG
+from stategate.postconditions.values import as_instant
 from tests.support.proxy import STATEGATE, Proxy
 
 NOTE = "=not an expression: ${HOME} \u2028\x1b \U0001f600"
@@ -30,6 +31,9 @@ async def test_a_production_run_becomes_a_task_that_its_calls_pass_and_others_fa
         "tickets": ["T-3003"],
     }
     assert [step.tool for step in task.spec.script] == ["get_order", "issue_refund", "update_ticket"]
+    assert task.spec.now == as_instant(
+        json.loads(proxy.cli("runs", "show", agent.run_id, "--json").stdout)["created_at"]
+    )
     assert task.spec.script[-1].arguments["note"] == NOTE
     head, _, tail = exported.stdout.replace(agent.run_id, "wrong").rpartition("120")
     (tmp_path / "wrong.yaml").write_text(f"{head}12{tail}")

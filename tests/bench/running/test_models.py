@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from stategate.bench.attempts import Tokens, Usage
+from stategate.cli.main import main
 
 from .endpoint import Endpoint, calls, in_turn, says
 from .till import write_task
@@ -32,7 +33,7 @@ def test_a_model_asks_calls_and_is_priced(model, endpoint, tmp_path):
     assert (ran.code, attempt.verdict, attempt.claimed_done, attempt.model) == (0, "passed", True, "m")
     assert attempt.usage == Usage(agent=Tokens(input=300, cached=120, output=30, model="m"))
     assert attempt.cost == pytest.approx(0.18 + 0.012 + 0.3)
-    assert [message.role for message in attempt.transcript] == ["user", "assistant", "user", "tool", "assistant"]
+    assert [each.role for each in attempt.transcript] == ["system", "user", "assistant", "user", "tool", "assistant"]
     last = endpoint.requests[-1]
     assert last["temperature"] == 0
     assert last["messages"][3] == {"role": "user", "content": "My account is A-1."}
@@ -158,3 +159,13 @@ def test_a_cap_that_cannot_be_kept_stops_the_run(model, endpoint, tmp_path):
     endpoint.usage = None
     ran = model(in_turn(*PAYS), "--repeat=9", "--concurrency=1", "--max-cost=5", "--prices=prices.json")
     assert (ran.code, [(each.cost, each.usage) for each in ran.attempts]) == (3, [(None, None)])
+
+
+def test_a_training_group_has_the_prompt_that_the_model_saw_and_none_of_our_notes(model, endpoint, capsys):
+    answers = iter([*PAYS, calls("payments", {}), calls("payments", {})])
+    ran = model(lambda request: next(answers), "--repeat=2", "--concurrency=1", "--max-steps=2", instructions="Pay.")
+    assert ran.attempts[1].transcript[-1].text == "Stopped after 2 completions."
+    assert main(["bench", "groups", "attempts.jsonl", "--size=2"]) == 0
+    group = json.loads(capsys.readouterr().out)
+    assert group["prompt"] == endpoint.requests[0]["messages"]
+    assert [message["role"] for message in group["completions"][1]] == ["assistant", "tool"] * 2

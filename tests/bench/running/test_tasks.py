@@ -109,3 +109,9 @@ def test_the_schema_is_current_and_takes_our_tasks():
     for path in files:
         validator.validate(load_yaml(path).data)
     assert not validator.is_valid({"user": {"gaol": "x"}})
+
+
+def test_a_state_file_that_repeats_a_key_is_refused_at_its_line(tmp_path):
+    (tmp_path / "state.json").write_text('{"payments": {\n"1": {"amount": 1},\n"1": {"amount": 2}}}')
+    with pytest.raises(Invalid, match=r'state.json:3:\d+: the key "1" appears twice'):
+        load_tasks([write_task(tmp_path, state="state.json")])

@@ -186,3 +186,21 @@ async def test_a_url_that_cannot_be_reset_is_refused(worlds, tmp_path, shop):
     with pytest.raises(CannotRun, match="would change its real records"):
         async with worlds.open(task, "none"):
             pytest.fail("it opened")
+
+
+@pytest.mark.parametrize(("now", "ending"), [("2001-02-03T04:05:06Z", "passed"), (None, "failed")])
+async def test_a_task_fixes_the_time_for_its_rules_postconditions_and_grade(worlds, tmp_path, now, ending):
+    then = "date(now) == '2001-02-03'"
+    workflow = {
+        "tools": {"pay": {"effect": "write", "touches": {"paid": "all"}}},
+        "rules": [{"name": "too-late", "when": f"!({then})", "then": "deny"}],
+        "postconditions": [{"record": "paid", "key": "all", "that": then}],
+    }
+    config = {"records": {"paid": {"tool": "payments"}}}
+    expect = [{"record": "payments", "where": {"amount": 5}, "that": then}]
+    async with worlds.open(
+        till_task(tmp_path, workflow=workflow, config=config, expect=expect, now=now), "all"
+    ) as world:
+        assert (await world.call("pay", {"amount": 5})).status == ("ok" if now else "denied")
+        assert (await world.call("claim_done", {"summary": "Paid."})).status == ending
+        assert (await world.finish()).verdict.verdict == ending
