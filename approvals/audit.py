@@ -1,6 +1,7 @@
 """Checks the audit log's hash chain, and writes it out so that others can."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,10 +11,14 @@ from typing import Literal, NamedTuple
 from ..ledger import events
 from ..ledger.events import Event, Head
 from ..ledger.store import Ledger
-from ..postconditions.jsontext import Json, JsonObject
+from ..postconditions.jsontext import Json, JsonObject, loads
+from ..postconditions.paths import value_at
+from ..postconditions.values import as_list
+from .erasure import PRUNED, PURGED
 
 _PAGE = 200
 _MOST_PROBLEMS = 100
+_BLOCK = 1024
 _SALT = re.compile(r"[0-9a-f]{32}")
 
 
@@ -38,11 +43,36 @@ def _problems_of(event: Event, previous: str | None) -> Iterator[Problem]:
         return
     if previous is not None and events.hash_of(event, previous) != event.hash:
         yield Problem("altered", seq, f"Event {seq} was altered or moved, or the one before it was replaced.")
-    if event.data is None or event.salt is None:
-        yield Problem("erased", seq, f"The data of event {seq} was erased.")
+    if (event.data, event.salt) == (None, None):
+        return
     # The salt's length matters: else the start of the data could be moved into it, unseen.
-    elif not _SALT.fullmatch(event.salt) or events.digest_of(event.data, event.salt) != event.digest:
+    salt = event.salt or ""
+    if event.data is None or not _SALT.fullmatch(salt) or events.digest_of(event.data, salt) != event.digest:
         yield Problem("altered", seq, f"The data of event {seq} was altered.")
+
+
+def _erased_by(event: Event) -> list[int]:
+    if event.type in (PURGED, PRUNED) and event.data is not None:
+        with suppress(ValueError):
+            return [seq for seq in as_list(value_at(loads(event.data), "events")) or () if type(seq) is int]
+    return []
+
+
+class _Numbers:
+    """A set that takes a bit for each of many numbers that lie close together."""
+
+    def __init__(self) -> None:
+        self._blocks: defaultdict[int, int] = defaultdict(int)
+
+    def add(self, number: int) -> None:
+        self._blocks[number // _BLOCK] |= 1 << number % _BLOCK
+
+    def discard(self, number: int) -> None:
+        self._blocks[number // _BLOCK] &= ~(1 << number % _BLOCK)
+
+    def __iter__(self) -> Iterator[int]:
+        for block, bits in sorted(self._blocks.items()):
+            yield from (block * _BLOCK + bit for bit in range(bits.bit_length()) if bits >> bit & 1)
 
 
 def _missing(first: int, last: int, where: str = "") -> Problem:
@@ -60,6 +90,9 @@ class ChainCheck:
     last: Head = field(default_factory=lambda: Head(0, ""))
     problems: list[Problem] = field(default_factory=list[Problem])
     unlisted_problems: int = 0
+    erased: int = 0
+    # Those without data that no later event has yet owned up to erasing.
+    _unexplained: _Numbers = field(default_factory=_Numbers)
 
     def _report(self, *problems: Problem) -> None:
         room = _MOST_PROBLEMS - len(self.problems)
@@ -74,12 +107,20 @@ class ChainCheck:
         follows = event.seq == self.last.seq + 1
         if not follows:
             self._report(_missing(self.last.seq + 1, event.seq - 1))
-        self._report(*_problems_of(event, self.last.hash if follows else None))
+        problems = list(_problems_of(event, self.last.hash if follows else None))
+        self._report(*problems)
+        if (event.data, event.salt) == (None, None):
+            self.erased += 1
+            self._unexplained.add(event.seq)
+        for seq in () if problems else _erased_by(event):
+            self._unexplained.discard(seq)
         self.last = Head(event.seq, str(event.hash))
         if event.hash == self.sought:
             self.sought = None
 
     def end(self, head: Head | None) -> None:
+        for seq in self._unexplained:
+            self._report(Problem("erased", seq, f"The data of event {seq} was erased, and by no purge or pruning."))
         if head is None or type(head.seq) is not int:
             self._report(Problem("wrong_head", None, "The record of the log's head is missing or damaged."))
         elif head.seq > self.last.seq:

@@ -10,7 +10,7 @@ from ..ledger.transaction import Transaction
 from ..policies.policy import Policy
 from .outbox import OURSELVES, publish
 from .states import Refused, may_move
-from .views import request_view
+from .views import masked_request, request_view
 
 SEND_APPROVED = "send_approved"
 EXPIRE_APPROVAL = "expire_approval"
@@ -61,7 +61,7 @@ def announce(
 ) -> None:
     open_to_all = any(not rule["approvers"] for rule in approval.rules)
     groups = None if open_to_all else {group for rule in approval.rules for group in rule["approvers"]}
-    view = request_view(tx, approval, run, call)
+    view = request_view(masked_request(tx, policy, approval, run, call), tx.now)
     publish(tx, policy, kind, view, run_id=run.id, subject=approval.id, actor=actor, groups=groups)
 
 

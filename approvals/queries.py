@@ -5,10 +5,12 @@ from ..ledger.approvals import Approval
 from ..ledger.calls import Call
 from ..ledger.runs import Run
 from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
 from ..postconditions.jsontext import JsonObject
+from .masking import Masker, masker_of
 from .principals import EVERY_GROUP, Principal
 from .states import Refused
-from .views import approval_view, request_view
+from .views import approval_view, masked_request, request_view
 from .votes import rules_open_to
 
 
@@ -28,8 +30,19 @@ def find_one(tx: Transaction, principal: Principal, approval_id: str) -> tuple[A
     return approval, run, call
 
 
-def show(tx: Transaction, principal: Principal, approval_id: str) -> JsonObject:
-    return request_view(tx, *find_one(tx, principal, approval_id))
+def sees_true_values(principal: Principal, approval: Approval) -> bool:
+    """Nobody can judge a call that they cannot read."""
+    return approval.status == "pending" and bool(rules_open_to(principal, approval.rules))
+
+
+def show(
+    tx: Transaction, policy: Policy, principal: Principal, approval_id: str, *, reveal: bool = False
+) -> JsonObject:
+    approval, run, call = find_one(tx, principal, approval_id)
+    request = masked_request(tx, policy, approval, run, call)
+    if reveal and sees_true_values(principal, approval):
+        request = request._replace(approval=approval)
+    return request_view(request, tx.now)
 
 
 def _groups(principal: Principal) -> frozenset[str] | None:
@@ -37,16 +50,26 @@ def _groups(principal: Principal) -> frozenset[str] | None:
     return None if "operator" in principal.roles or EVERY_GROUP in principal.groups else principal.groups
 
 
-def find(tx: Transaction, principal: Principal, *, status: str | None, limit: int, after: str | None) -> list[Approval]:
+def _find(
+    tx: Transaction, policy: Policy, principal: Principal, status: str | None, limit: int, after: str | None
+) -> list[tuple[Approval, Masker]]:
     groups = _groups(principal)
-    return approvals.page(tx, status=status, groups=groups, workflows=principal.workflows, limit=limit, after=after)
+    found = approvals.page(tx, status=status, groups=groups, workflows=principal.workflows, limit=limit, after=after)
+    maskers = {run_id: masker_of(tx, policy, run_id) for run_id in {each.run_id for each in found}}
+    return [(maskers[each.run_id].approval(each), maskers[each.run_id]) for each in found]
+
+
+def find(
+    tx: Transaction, policy: Policy, principal: Principal, *, status: str | None, limit: int, after: str | None
+) -> list[Approval]:
+    return [approval for approval, _ in _find(tx, policy, principal, status, limit, after)]
 
 
 def page(
-    tx: Transaction, principal: Principal, *, status: str | None, limit: int, after: str | None
+    tx: Transaction, policy: Policy, principal: Principal, *, status: str | None, limit: int, after: str | None
 ) -> list[JsonObject]:
-    found = find(tx, principal, status=status, limit=limit, after=after)
-    return [approval_view(each, run) for each in found if (run := runs.get(tx, each.run_id))]
+    found = _find(tx, policy, principal, status, limit, after)
+    return [approval_view(each, masker.run(run)) for each, masker in found if (run := runs.get(tx, each.run_id))]
 
 
 def find_run(tx: Transaction, principal: Principal, run_id: str) -> tuple[Run, set[str]]:
@@ -58,11 +81,15 @@ def find_run(tx: Transaction, principal: Principal, run_id: str) -> tuple[Run, s
     return run, theirs
 
 
-def find_runs(tx: Transaction, principal: Principal, *, status: str | None, limit: int, after: str | None) -> list[Run]:
+def find_runs(
+    tx: Transaction, policy: Policy, principal: Principal, *, status: str | None, limit: int, after: str | None
+) -> list[Run]:
     workflows = principal.workflows
     if "operator" in principal.roles:
-        return runs.page(tx, workflows=workflows, status=status, limit=limit, after=after)
-    ids = approvals.runs_that_asked(
-        tx, run_status=status, groups=_groups(principal), workflows=workflows, limit=limit, after=after
-    )
-    return [run for run_id in ids if (run := runs.get(tx, run_id))]
+        found = runs.page(tx, workflows=workflows, status=status, limit=limit, after=after)
+    else:
+        ids = approvals.runs_that_asked(
+            tx, run_status=status, groups=_groups(principal), workflows=workflows, limit=limit, after=after
+        )
+        found = [run for run_id in ids if (run := runs.get(tx, run_id))]
+    return [masker_of(tx, policy, run.id).run(run) for run in found]

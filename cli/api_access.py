@@ -1,7 +1,6 @@
 """The commands for people speak the HTTP API: to a proxy at `--url`, or else to one in this process, on the ledger."""
 
 import argparse
-import getpass
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -17,7 +16,7 @@ from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
 from ..proxy.front.origins import is_loopback
 from ..proxy.runtime import open_runtime
-from .ledger_access import require_ledger
+from .ledger_access import local_user, require_ledger
 from .proxy_setup import run_proxy
 from .shared import CommandError, add_config_flag, add_json_flag
 
@@ -72,13 +71,6 @@ def add_action(
     return parser
 
 
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return LOCAL_OPERATOR.name
-
-
 def _client_for(url: str) -> httpx.AsyncClient:
     try:
         # A web proxy named in the environment cannot reach our loopback, and must not be sent its token.
@@ -99,7 +91,7 @@ async def _connected(arguments: argparse.Namespace) -> AsyncGenerator[Api]:
     if policy.auth is None or token is None:
         # Whoever can open the ledger is an operator; but where the config names approvers, only they decide.
         roles = LOCAL_OPERATOR.roles if policy.auth is None else frozenset({"operator"})
-        token = access.issue(replace(LOCAL_OPERATOR, name=f"{_user_name()} (command line)", roles=roles))
+        token = access.issue(replace(LOCAL_OPERATOR, name=local_user(), roles=roles))
     async with open_runtime(policy) as runtime:
         transport = httpx.ASGITransport(create_api(runtime, access))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:

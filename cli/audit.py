@@ -56,6 +56,7 @@ async def _verify(ledger: Ledger, arguments: argparse.Namespace) -> int:
             {
                 "intact": not check.problems,
                 "events": check.count,
+                "erased": check.erased,
                 "head": None if check.problems else check.last.hash or None,
                 "problems": [problem._asdict() for problem in check.problems],
                 "unlisted_problems": check.unlisted_problems,
@@ -67,7 +68,8 @@ async def _verify(ledger: Ledger, arguments: argparse.Namespace) -> int:
         found = len(check.problems) + check.unlisted_problems
         print(f"The audit log is damaged. Events: {check.count}. Problems: {found}.")
     elif check.count:
-        print(f"The audit log is intact. Events: {check.count}.\nHead: {check.last.hash}")
+        erased = f" Erased by a purge or pruning: {check.erased}." if check.erased else ""
+        print(f"The audit log is intact. Events: {check.count}.{erased}\nHead: {check.last.hash}")
     else:
         print("The audit log has no events.")
     return FAILED_CHECK if check.problems else SUCCESS

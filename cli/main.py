@@ -28,10 +28,11 @@ COMMANDS = {
     "shadow": "sum up what the rules in shadow mode would have stopped",
     "check": "hold two states against a file of assertions",
     "classify": "name the error class of recorded tool results",
-    "runs": "list, show, verify, close and export runs; settle unknown writes",
+    "runs": "list, show, verify, close, export and purge runs; settle unknown writes",
     "approvals": "list and decide held calls",
     "deliveries": "list and resend what has not reached a webhook or Slack",
     "audit": "verify and export the audit log",
+    "ledger": "back the ledger up, and make a restored one safe",
     "bench": "measure how reliable an agent is, and what each guard is worth",
 }
 

@@ -3,13 +3,21 @@
 import argparse
 
 from ..approvals.plain_text import shown
-from ..bench.exporting import task_of_run, yaml_lines
+from ..bench.exporting import task_of_run, task_text
 from ..policies.loading import load_policy
 from .api_access import Api, add_action, run_action
+from .flags import whole_number
 from .printing import finding_lines, moment, print_run, print_table
-from .shared import FAILED_CHECK, NOT_VERIFIED, SUCCESS, CommandError, add_config_flag, print_json
+from .shared import SUCCESS, CommandError, add_config_flag, exit_code_of, print_json
 
 run = run_action
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not key or not value:  # an unset shell variable must not pass for a customer with no runs
+        raise argparse.ArgumentTypeError("must be KEY=VALUE, such as customer_id=C1")
+    return key, value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,14 +26,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     listing = add_action(actions, "list", _list, "list runs, newest first")
     listing.add_argument("--workflow")
     listing.add_argument("--status", choices=("open", "done", "escalated", "closed"))
-    listing.add_argument("--limit", type=int, default=50, help="default: 50")
+    listing.add_argument("--limit", type=whole_number(1), default=50, help="default: 50")
     add_action(actions, "show", _show, "print a run's timeline", on="RUN")
     add_action(actions, "verify", _verify, "read the records, and give a fresh verdict", on="RUN", live=True)
     add_action(actions, "close", _close, "end a run, cancel its pending approvals, and verify it", on="RUN", live=True)
     exporting = add_action(actions, "export", _export, "print a run as a task for `stategate bench run`", on="RUN")
     exporting.add_argument("--goal", metavar="TEXT", help="what the user asked for, which the proxy never sees")
+    purging = add_action(actions, "purge", _purge, "erase runs, with all that the ledger holds of them")
+    purging.add_argument("runs", metavar="RUN", nargs="*")
+    purging.add_argument(
+        "--context",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="the runs whose context has this; repeat it to narrow them",
+    )
+    purging.add_argument("--dry-run", action="store_true", help="list them, and erase nothing")
     unknown = add_action(actions, "unknown", _unknown, "list the writes whose outcome nobody knows, oldest first")
-    unknown.add_argument("--limit", type=int, default=50, help="default: 50")
+    unknown.add_argument("--limit", type=whole_number(1), default=50, help="default: 50")
     settling = add_action(actions, "settle", _settle, "say what became of an unknown write", on="CALL", live=True)
     outcome = settling.add_mutually_exclusive_group(required=True)
     outcome.add_argument("--landed", action="store_true", help="the upstream made the change")
@@ -58,7 +77,7 @@ async def _verify(api: Api, arguments: argparse.Namespace, action: str = "verify
         print_json(verdict)
     else:
         print(verdict["verdict"], *finding_lines(verdict["findings"]), sep="\n  ")
-    return {"passed": SUCCESS, "failed": FAILED_CHECK}.get(verdict["verdict"], NOT_VERIFIED)
+    return exit_code_of(verdict["verdict"])
 
 
 async def _close(api: Api, arguments: argparse.Namespace) -> int:
@@ -73,8 +92,28 @@ async def _export(api: Api, arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(task)
     else:
-        print(*yaml_lines(task), sep="\n")
+        print(task_text(task), end="")
     return SUCCESS
+
+
+async def _purge(api: Api, arguments: argparse.Namespace) -> int:
+    if len(context := dict(arguments.context)) < len(arguments.context):
+        raise CommandError("--context names a key twice, and a run must match them all. Purge one value at a time.")
+    report = await api.ask(
+        "POST", "/v1/purge", {"runs": arguments.runs, "context": context, "dry_run": arguments.dry_run}
+    )
+    if arguments.json:
+        print_json(report)
+    else:
+        for run_id in report["purged"]:
+            print(f"{'Would purge' if arguments.dry_run else 'Purged'} {run_id}.")
+        for each in report["refused"]:
+            print(f"Refused {each['run']}. {each['reason']}")
+        if report["unsearchable"]:
+            print(f"Runs that may match, but in whose context `redact` has masked that key: {report['unsearchable']}.")
+        if not any(report.values()):
+            print("No run has that context.")
+    return FAILED_CHECK if report["refused"] or report["unsearchable"] else SUCCESS
 
 
 async def _unknown(api: Api, arguments: argparse.Namespace) -> int:

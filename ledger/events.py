@@ -22,7 +22,7 @@ class Event:
     # The approval or call that it is about.
     subject: str | None
     policy: str
-    # JSON text. The chain covers its salted digest, so it could be erased and leave the chain whole.
+    # JSON text. The chain covers its salted digest, so it can be erased and leave the chain whole.
     data: str | None
     salt: str | None
     digest: str

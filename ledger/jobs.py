@@ -21,6 +21,8 @@ class Job:
     kind: str
     # Each lane has workers of its own, so a slow one delays no other.
     lane: str
+    # The `run` in its payload, if any: it is erased with that run.
+    run_id: str | None = None
     payload: JsonObject
     attempts: int = 0
     error: str | None = None
@@ -42,7 +44,10 @@ _jobs = Mapper(Job, schema.jobs)
 
 
 def add(tx: Transaction, kind: str, payload: JsonObject, *, lane: str, delay: float = 0) -> None:
-    _jobs.insert(tx, Job(kind=kind, lane=lane, payload=payload, created_at=tx.now, due_at=tx.now + delay))
+    job = Job(
+        kind=kind, lane=lane, run_id=payload.get("run"), payload=payload, created_at=tx.now, due_at=tx.now + delay
+    )
+    _jobs.insert(tx, job)
     if delay < _SOON_SECONDS:
         tx.signals.add(ADDED)
 

@@ -30,5 +30,9 @@ def current(tx: Transaction, session_id: str) -> StoredSession | None:
     return _sessions.first(tx, "WHERE id = :id AND expires_at > :now", id=session_id, now=tx.now)
 
 
+def end_all(tx: Transaction) -> None:
+    tx.run("DELETE FROM sessions")
+
+
 def end(tx: Transaction, session_id: str) -> None:
     tx.run("DELETE FROM sessions WHERE id = :id", id=session_id)

@@ -36,6 +36,7 @@ class SqliteBackend:
         self._pooled = engine.raw_connection()
         self._writer = cast(sqlite3.Connection, self._pooled.driver_connection)
         self._writer.execute("PRAGMA busy_timeout = 0")
+        self._writer.execute("PRAGMA secure_delete = ON")
         self._looker = engine.raw_connection()
         self._looker.cursor().execute("PRAGMA busy_timeout = 0")
         self._disk = ThreadPoolExecutor(1, "ledger-commit")
@@ -126,6 +127,19 @@ class SqliteBackend:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.002)
+
+    async def drop_old_pages(self) -> bool:
+        """Empties the write-ahead log, which holds rows as they were. False if it is in use."""
+
+        def checkpoint() -> bool:
+            # Writers wait while this does.
+            with closing(sqlite3.connect(str(self._engine.url.database), timeout=0.1)) as connection:
+                return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._readers, checkpoint)
+        except sqlite3.Error:
+            return False
 
     async def close(self) -> None:
         if self._committer is not None:

@@ -102,6 +102,10 @@ class Ledger:
         if tx.events and self.on_events is not None:
             asyncio.get_running_loop().call_soon(self.on_events, tx.events)  # its faults must not reach a commit
 
+    async def drop_old_pages(self) -> bool:
+        """Leaves no copy of what has been erased in SQLite's files. False if it must be tried again."""
+        return not isinstance(self._backend, SqliteBackend) or await self._backend.drop_old_pages()
+
     async def close(self) -> None:
         await self._backend.close()
         self._engine.dispose()

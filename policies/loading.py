@@ -13,6 +13,7 @@ from ..postconditions.values import as_number
 from .auth_settings import AuthSettings, OidcSettings, TokenSettings
 from .database_urls import database_url
 from .environment import Environment
+from .masks import Fields
 from .nodes import Node, Sources, refuse_repeats
 from .policy import Policy
 from .record_loading import load_records
@@ -53,6 +54,8 @@ def load_policy(path: str | Path, *, environ: Mapping[str, str] = os.environ, se
         public_url=spec.public_url and spec.public_url.rstrip("/"),
         allowed_origins=spec.allowed_origins,
         allowed_hosts=spec.allowed_hosts,
+        redact=Fields(spec.redact) if spec.redact else None,
+        retention=spec.retention,
         records=records,
         language=language,
         workflows=load_workflows(root["workflows"], records, tuple(upstream_nodes), has_auth="auth" in root),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ from ..postconditions.language import Expression, Language, Template, Value
 from ..postconditions.records import RecordShape
 from .auth_settings import AuthSettings
 from .error_matches import ErrorMatch
+from .masks import Fields
 from .screening import Screen
 from .settings import Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings
 
@@ -199,9 +201,17 @@ class Policy:
     workflows: Mapping[str, Workflow]
     # The config's own file, and those that it includes.
     files: tuple[Path, ...] = ()
+    redact: Fields | None = None
+    retention: float | None = None
+    # No config can set this: a benchmark's task does.
+    fixed_time: datetime | None = None
     # By upstream, for those that have any.
     run_headers: Mapping[str, Mapping[str, Value]] = field(default_factory=dict[str, Mapping[str, Value]])
     encryption_keys: tuple[SecretStr, ...] = ()
+
+    def now(self) -> datetime:
+        """As expressions see it."""
+        return self.fixed_time or datetime.now(UTC)
 
     def upstreams_of(self, workflows: Iterable[str] | None) -> set[str]:
         """None is every workflow."""

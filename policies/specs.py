@@ -12,6 +12,7 @@ from ..postconditions.field_types import FieldType
 from ..postconditions.jsontext import Json, JsonObject
 from .auth_settings import AuthSettings
 from .error_matches import ErrorMatch
+from .masks import steps
 from .policy import DEFAULT_EXPIRY, DEFAULT_TOKEN_EXPIRY, RunMode, Then
 from .settings import (
     Count,
@@ -127,6 +128,15 @@ class WorkflowSpec(Settings):
     token_expires: Duration = DEFAULT_TOKEN_EXPIRY
 
 
+def _name_fields(paths: tuple[str, ...]) -> tuple[str, ...]:
+    for path in paths:
+        if not steps(path) or "" in path.split(".") or re.search(r"[*,\[]|^[$\s]|\s$", ".".join(steps(path))):
+            raise ValueError(
+                f'lists "{path}"; each must be a field\'s whole name, or a dotted path such as payment.card'
+            )
+    return paths
+
+
 class ConfigSpec(Settings):
     version: int = Field(default=VERSION, ge=1, le=VERSION)
     database: Name = "sqlite:///stategate.db"
@@ -140,5 +150,7 @@ class ConfigSpec(Settings):
     public_url: Url | None = None
     allowed_origins: Names = ()
     allowed_hosts: Names = ()
+    redact: Annotated[Names, AfterValidator(_name_fields)] = ()
+    retention: Duration | None = None
     records: dict[str, RecordSpec] = {}
     workflows: dict[str, WorkflowSpec] = {}

@@ -29,7 +29,10 @@ _History = dict[Version, _Item]
 
 def _item(call: Call) -> _Item:
     status = "unknown" if is_half_made(call) else call.status
-    value = Unchanging(past_call(call.tool, call.arguments, status, call.rule, call.result))
+    item = past_call(call.tool, call.arguments, status, call.rule, call.result)
+    if "redacted" in call.evidence:  # an expression that looks must fail, and not take the mask for the value
+        del item["args"], item["result"]
+    value = Unchanging(item)
     return _Item(value, len(dump_bytes(value)))
 
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 
 import structlog
 
-from ..ledger import calls, runs
+from ..approvals.working_data import as_journalled
+from ..ledger import calls, erasing, runs
 from ..ledger.calls import Call
 from ..ledger.store import Ledger
 from ..ledger.transaction import LedgerUnavailable, Transaction
+from ..policies.policy import Policy
 
 log = structlog.get_logger()
 
@@ -18,8 +20,9 @@ _MOST_WAITING = 20_000
 
 
 class Journal:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, policy: Policy) -> None:
         self._ledger = ledger
+        self.policy = policy
         self._calls: list[Call] = []
         self._idle_times: dict[str, float] = {}
         self._waiting = asyncio.Event()
@@ -51,8 +54,11 @@ class Journal:
                 return
 
             def record(tx: Transaction) -> None:
-                runs.mark_active(tx, idle_times)
-                calls.add(tx, *batch)
+                kept = batch
+                if runs.mark_active(tx, idle_times) < len(idle_times):  # a purged run must get no call back
+                    there = erasing.still_there(tx, idle_times)
+                    kept = [call for call in batch if call.run_id in there]
+                calls.add(tx, *(kept if self.policy.redact is None else as_journalled(tx, self.policy, kept)))
 
             await self._ledger.write(record, durable=False)
             del self._calls[: len(batch)]

@@ -20,7 +20,7 @@ from .gate import Gate
 from .records.sources import Sources
 from .runtime import Runtime
 from .sending import Sender
-from .telemetry import metrics
+from .telemetry import content, metrics
 from .upstreams import Upstream
 
 log = structlog.get_logger()
@@ -93,6 +93,8 @@ class Reloader:
         runtime.sources = Sources(policy, runtime.catalog, runtime.sender)
         if policy.auth is not None:  # else the generated token stays good
             self.access = Access(policy)
+        runtime.journal.policy = policy
+        content.withhold(policy.redact is not None)
         self.gate = Gate(copy(runtime), self.access)
         self.on_reload()
         metrics.start_at_zero(policy)

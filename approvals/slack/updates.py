@@ -17,6 +17,7 @@ from ...policies.settings import SlackSettings
 from ...postconditions.jsontext import JsonObject
 from .. import lifecycle
 from ..posting import Undelivered, try_later
+from ..views import masked_request
 from .messages import EARLIER_CALLS, channels_for, request_message
 from .web_api import SlackSaidNo, call_slack
 
@@ -86,8 +87,8 @@ class _Writer:
             approvals.save_messages(tx, approval)
             return None
         call = calls.get(tx, approval.call_id)
-        earlier = calls.before(tx, run.id, approval.call_id, limit=EARLIER_CALLS + 1)
-        message = request_message(approval, run, call, earlier, public_url=self._policy.public_url, now=tx.now)
+        request = masked_request(tx, self._policy, approval, run, call, earlier=EARLIER_CALLS + 1)
+        message = request_message(*request, public_url=self._policy.public_url, now=tx.now)
         return _Write(channel, posted.get(channel), state, message)
 
     async def send(self, write: _Write) -> _Posted:

@@ -12,6 +12,7 @@ from ...ledger.approvals import ApprovalStatus
 from ...ledger.transaction import Transaction
 from ...postconditions.jsontext import JsonObject
 from ..calls.edits import cast_ballot
+from . import shapes
 from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
 
 router = new_router("/v1/approvals")
@@ -42,20 +43,24 @@ class Decision(Cancellation):
         )
 
 
-@router.get("")
+@router.get("", response_model=shapes.Page[shapes.Approval])
 async def list_approvals(
     runtime: Services, viewer: Viewer, status: ApprovalStatus | None = None, after: Cursor = None, limit: Limit = 50
 ) -> Response:
-    found = await runtime.ledger.read(lambda tx: queries.page(tx, viewer, status=status, limit=limit + 1, after=after))
+    found = await runtime.ledger.read(
+        lambda tx: queries.page(tx, runtime.policy, viewer, status=status, limit=limit + 1, after=after)
+    )
     return page_response(found, limit)
 
 
-@router.get("/{approval_id}")
+@router.get("/{approval_id}", response_model=shapes.ApprovalInFull)
 async def get_approval(approval_id: Id, runtime: Services, viewer: Viewer) -> Response:
-    return json_response(await runtime.ledger.read(lambda tx: queries.show(tx, viewer, approval_id)))
+    return json_response(
+        await runtime.ledger.read(lambda tx: queries.show(tx, runtime.policy, viewer, approval_id, reveal=True))
+    )
 
 
-@router.post("/{approval_id}/decision")
+@router.post("/{approval_id}/decision", response_model=shapes.ApprovalInFull)
 async def decide_approval(
     approval_id: Id, body: Decision, runtime: Services, approver: Annotated[Principal, with_role("approver")]
 ) -> Response:
@@ -63,7 +68,7 @@ async def decide_approval(
     return await get_approval(approval_id, runtime, approver)
 
 
-@router.post("/{approval_id}/cancel")
+@router.post("/{approval_id}/cancel", response_model=shapes.ApprovalInFull)
 async def cancel_approval(
     approval_id: Id,
     runtime: Services,
@@ -71,9 +76,9 @@ async def cancel_approval(
     body: Cancellation | None = None,
 ) -> Response:
     def cancel(tx: Transaction) -> JsonObject:
-        queries.show(tx, operator, approval_id)
+        queries.find_one(tx, operator, approval_id)
         reason = None if body is None else body.reason
         lifecycle.end_unsent(tx, runtime.policy, approval_id, "cancelled", reason=reason, actor=operator.name)
-        return queries.show(tx, operator, approval_id)
+        return queries.show(tx, runtime.policy, operator, approval_id)
 
     return json_response(await runtime.ledger.write(cancel))

@@ -14,6 +14,7 @@ from ...approvals.replays import take_once
 from ...approvals.slack import clicks
 from ...approvals.states import Refused
 from ..calls.edits import cast_ballot
+from . import shapes
 from .approvals import Decision
 from .common import Services, json_response, new_router
 
@@ -35,7 +36,11 @@ async def _hook_decision(request: Request) -> HookDecision:
         raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in error.errors()]) from None
 
 
-@router.post("/hooks/{name}")
+# The route reads the body itself, once the signature has been checked.
+_HOOK_BODY = {"required": True, "content": {"application/json": {"schema": HookDecision.model_json_schema()}}}
+
+
+@router.post("/hooks/{name}", response_model=shapes.ApprovalInFull, openapi_extra={"requestBody": _HOOK_BODY})
 async def decide_by_webhook(name: str, request: Request, runtime: Services) -> Response:
     """The body of a decision, plus `approval` and `approver`, signed as a Standard Webhook."""
     webhook = webhooks.taking_decisions(runtime.policy, name)
@@ -50,10 +55,10 @@ async def decide_by_webhook(name: str, request: Request, runtime: Services) -> R
         if refusal.status < 500:
             await runtime.ledger.write(lambda tx: take_once(tx, receipt))
         raise
-    return json_response(await runtime.ledger.read(lambda tx: queries.show(tx, voter, body.approval)))
+    return json_response(await runtime.ledger.read(lambda tx: queries.show(tx, runtime.policy, voter, body.approval)))
 
 
-@router.post("/slack")
+@router.post("/slack", response_class=Response)
 async def decide_in_slack(request: Request, runtime: Services) -> Response:
     """The Slack app's request URL for interactivity."""
     policy = runtime.policy

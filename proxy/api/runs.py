@@ -140,7 +140,7 @@ async def list_runs(
     return page_response([run_view(run) for run in found], limit)
 
 
-@router.post("/purge")
+@router.post("/purge", response_model=erasure.Purge)
 async def purge_runs(body: Purging, runtime: Services, operator: Operator) -> Response:
     if bool(body.runs) == bool(body.context):
         raise Refused(422, "Name the runs to purge, or their context, and not both.")
@@ -154,7 +154,9 @@ async def purge_runs(body: Purging, runtime: Services, operator: Operator) -> Re
 @router.get("/runs/{run_id}", response_model=shapes.RunInFull)
 async def get_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
     await runtime.journal.flush_if_possible()
-    return json_response(await runtime.ledger.read(lambda tx: run_in_full(tx, runtime.policy, _run_for(tx, principal, run_id))))
+    return json_response(
+        await runtime.ledger.read(lambda tx: run_in_full(tx, runtime.policy, _run_for(tx, principal, run_id)))
+    )
 
 
 @router.post("/runs/{run_id}/verify", response_model=shapes.Verdict)

@@ -3,6 +3,7 @@
 import time
 
 from ...approvals import lifecycle
+from ...approvals.masking import masker_of
 from ...approvals.outbox import OURSELVES, publish
 from ...approvals.views import call_view
 from ...ledger import calls, jobs, locks, runs
@@ -53,7 +54,8 @@ def record_ending(
     if "unknown" in (call.status, stored) or "resent" in call.evidence:
         run = runs.lock(tx, call.run_id)
         kind = "call.unknown" if call.status == "unknown" else "call.settled"
-        data = {**call_view(call), "workflow": workflow, "context": run.context}
+        masker = masker_of(tx, policy, run.id, call)
+        data = {**call_view(masker.call(call)), "workflow": workflow, "context": masker.context(run.context)}
         publish(tx, policy, kind, data, run_id=run.id, subject=call.id, actor=actor)
     if call.approval_id is not None:
         tx.signals.add(call.approval_id)  # even if its tool only asks for input, which moves no approval

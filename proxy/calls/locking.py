@@ -59,7 +59,7 @@ def _run_lock(run_id: str) -> str:
     return f"run:{run_id}"
 
 
-def _row_lock(ref: Ref) -> str:
+def row_lock(ref: Ref) -> str:
     # Keys that differ only in case or spacing are one row to many stores, and sharing a lock is harmless.
     key = hashlib.blake2b(ref.key_text.strip().casefold().encode(errors="replace"), digest_size=16).hexdigest()
     return f"row:{ref.record}:{key}"
@@ -71,7 +71,7 @@ async def locking(active: ActiveCall, rows: Iterable[Ref], fingerprint: str | No
     runtime = active.runtime
     # A stored call may be tried several times, and no try may take another's locks for its own.
     holder = new_id("try") if active.resumed else active.call.id
-    held = Locks([_run_lock(active.run.id), *{_row_lock(ref) for ref in rows}], holder, runtime.lease.id)
+    held = Locks([_run_lock(active.run.id), *{row_lock(ref) for ref in rows}], holder, runtime.lease.id)
     deadline = asyncio.get_running_loop().time() + runtime.policy.limits.lock_wait
     if not await runtime.turns.take(held.names, deadline):
         held.obstacle = BUSY

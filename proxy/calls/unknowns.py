@@ -50,8 +50,9 @@ async def take_over_orphans(runtime: Runtime) -> None:
 def _case_of(runtime: Runtime, call: Call, run: Run) -> Case | None:
     workflow = runtime.policy.workflows.get(run.workflow)
     tool = None if workflow is None else workflow.tool(call.tool)
-    # Under another config, the call's case may have another number.
-    if tool is None or (len(tool.cases) > 1 and call.policy != runtime.policy.version):
+    # Under another config, the call's case may have another number. A held call from a backup has none.
+    is_numbered = call.policy == runtime.policy.version and "case" in call.evidence
+    if tool is None or (len(tool.cases) > 1 and not is_numbered):
         return None
     return tool.cases[call.evidence["case"] if len(tool.cases) > 1 else 0]
 

@@ -27,7 +27,7 @@ def _render_list(
 @router.get("")
 async def inbox(request: Request, runtime: Services, viewer: Viewer, after: Cursor = None) -> Response:
     found = await runtime.ledger.read(
-        lambda tx: queries.find(tx, viewer, status="pending", limit=PAGE + 1, after=after)
+        lambda tx: queries.find(tx, runtime.policy, viewer, status="pending", limit=PAGE + 1, after=after)
     )
     return _render_list(request, "inbox.html", found, after)
 
@@ -40,7 +40,9 @@ async def history(
     status: ApprovalStatus | Literal["resolved"] = "resolved",
     after: Cursor = None,
 ) -> Response:
-    found = await runtime.ledger.read(lambda tx: queries.find(tx, viewer, status=status, limit=PAGE + 1, after=after))
+    found = await runtime.ledger.read(
+        lambda tx: queries.find(tx, runtime.policy, viewer, status=status, limit=PAGE + 1, after=after)
+    )
     return _render_list(request, "history.html", found, after, None if status == "resolved" else status)
 
 
@@ -49,6 +51,6 @@ async def list_runs(
     request: Request, runtime: Services, viewer: Viewer, status: RunStatus | None = None, after: Cursor = None
 ) -> Response:
     found = await runtime.ledger.read(
-        lambda tx: queries.find_runs(tx, viewer, status=status, limit=PAGE + 1, after=after)
+        lambda tx: queries.find_runs(tx, runtime.policy, viewer, status=status, limit=PAGE + 1, after=after)
     )
     return _render_list(request, "runs.html", found, after, status)

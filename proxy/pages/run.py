@@ -7,12 +7,14 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from ...approvals import queries
+from ...approvals.masking import masker_of
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
 from ...ledger import calls, events
 from ...ledger.calls import Call
 from ...ledger.runs import Run
 from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
 from ...postconditions.jsontext import JsonObject, loads
 from ..api.common import Id, Services
 from ..api.runs import Settlement, settle_call
@@ -35,7 +37,7 @@ class _Story:
     requests: set[str]
 
 
-def _read(tx: Transaction, viewer: Principal, run_id: str) -> _Story:
+def _read(tx: Transaction, policy: Policy, viewer: Principal, run_id: str) -> _Story:
     run, requests = queries.find_run(tx, viewer, run_id)
     seen = [
         {
@@ -48,7 +50,8 @@ def _read(tx: Transaction, viewer: Principal, run_id: str) -> _Story:
         for each in events.of_run(tx, run_id)
         if each.subject in requests or not each.type.startswith("approval.")
     ]
-    return _Story(run, calls.of_run(tx, run_id), seen, requests)
+    masker = masker_of(tx, policy, run_id)
+    return _Story(masker.run(run), [*map(masker.call, calls.of_run(tx, run_id))], seen, requests)
 
 
 @router.get("/{run_id}")
@@ -56,7 +59,7 @@ async def show_run(
     run_id: Id, request: Request, runtime: Services, viewer: Viewer, start: Annotated[int, Query(ge=0)] = 0
 ) -> Response:
     await runtime.journal.flush_if_possible()
-    story = await runtime.ledger.read(lambda tx: _read(tx, viewer, run_id))
+    story = await runtime.ledger.read(lambda tx: _read(tx, runtime.policy, viewer, run_id))
     shapes = runtime.policy.language.records
     steps: list[tuple[float, Call | None, JsonObject | None]] = [(call.started_at, call, None) for call in story.calls]
     steps += [(event["at"], None, event) for event in story.events]

@@ -7,8 +7,19 @@ from ...postconditions.jsontext import Json, JsonObject, dumps
 _LONGEST = 16 * 1024
 _ASKED = os.getenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").strip().lower()
 
-IN_SPANS = _ASKED in ("true", "span_only", "span_and_event")
-IN_LOGS = _ASKED in ("true", "event_only", "span_and_event")
+ASKED_IN_SPANS = _ASKED in ("true", "span_only", "span_and_event")
+ASKED_IN_LOGS = _ASKED in ("true", "event_only", "span_and_event")
+ASKED = ASKED_IN_SPANS or ASKED_IN_LOGS
+
+# Whether content may go there as it is. With `redact`, only what has been masked does.
+IN_SPANS, IN_LOGS = ASKED_IN_SPANS, ASKED_IN_LOGS
+WITHHELD = False
+
+
+def withhold(redacting: bool) -> None:
+    globals().update(
+        IN_SPANS=ASKED_IN_SPANS and not redacting, IN_LOGS=ASKED_IN_LOGS and not redacting, WITHHELD=redacting
+    )
 
 
 def as_text(value: Json) -> str:
@@ -21,4 +32,4 @@ def result_text(result: JsonObject) -> str:
 
 def clipped(text: str) -> str:
     """Someone else's text, made safe to export: one lone surrogate would lose its whole batch."""
-    return text[:200].encode(errors="replace").decode()
+    return text[:200] if text.isascii() else text[:200].encode(errors="replace").decode()

@@ -23,9 +23,14 @@ def outcome_without_reply(error: BaseException) -> JsonObject:
 
 
 def report_call(
-    request: ToolRequest, tool: str, outcome: JsonObject, started: float, reply: JsonObject | None = None
+    request: ToolRequest,
+    tool: str,
+    outcome: JsonObject,
+    started: float,
+    reply: JsonObject | None = None,
+    masked: tuple[JsonObject, JsonObject] | None = None,
 ) -> None:
-    """`tool` is safe as a label, and `started` is by `perf_counter`."""
+    """`tool` is safe as a label, and `started` is by `perf_counter`. `masked`: the arguments and the reply."""
     workflow, params = request.caller.workflow.name, request.params
     metrics.calls.add((workflow, tool, outcome["status"], outcome.get("class") or "", outcome.get("rule") or ""))
     if spans.recording():
@@ -35,6 +40,12 @@ def report_call(
     if content.IN_LOGS:
         fields["arguments"] = content.as_text(params.get("arguments"))
         fields["result"] = None if reply is None else content.result_text(reply)
+    elif masked is not None:
+        arguments, result = content.as_text(masked[0]), content.result_text(masked[1])
+        if content.ASKED_IN_LOGS:
+            fields |= {"arguments": arguments, "result": result}
+        if content.ASKED_IN_SPANS:
+            get_current_span().set_attributes({names.ARGUMENTS: arguments, names.RESULT: result})
     log.info("call", **fields, ms=int((perf_counter() - started) * 100_000) / 100)
 
 

@@ -19,7 +19,7 @@ from ...postconditions.jsontext import JsonObject, dump_bytes, loads
 from ..background import wait_for
 from ..messages import Notify
 from ..telemetry import content
-from .framing import Lines, Unparsed
+from .framing import Lines, Unparsed, is_too_dense
 from .link import Link, outcome_of, own_id
 from .protocol import is_object
 from .redaction import Redactor
@@ -71,8 +71,11 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         self._errors = Lines(_STDERR_LINE_BYTES)
         self._pending: dict[int, asyncio.Future[Outcome]] = {}
         self._calls: set[int] = set()
+        self._was_called = False
         self._abandoned_at = -float(_ABANDONED_SECONDS)
         self._exited = asyncio.Event()
+        self._spoke = asyncio.Event()
+        self._probing: asyncio.Task[None] | None = None
         self._process: asyncio.SubprocessTransport | None = None
         self._lifeline: int | None = None
 
@@ -83,6 +86,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
     async def spawn(self, settings: UpstreamSettings) -> None:
         """Raises OSError."""
         command, environment = command_and_environment(settings)
+        self._restart_after = settings.restart_after
         start = asyncio.get_running_loop().subprocess_exec
         if sys.platform == "win32":
             self._process, _ = await start(lambda: self, *command, env=environment, cwd=settings.cwd)
@@ -125,6 +129,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         timer = None
         if timeout is not None:
             self._calls.add(request_id)
+            self._was_called = True
             timer = loop.call_later(timeout, self._time_out, request_id)
         try:
             return await reply
@@ -136,6 +141,8 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
 
     def _time_out(self, request_id: int) -> None:
         self._settle(request_id, Outcome(failure="timeout", detail="no reply in time"))
+        if self.established and not self.broken.is_set() and (self._probing is None or self._probing.done()):
+            self._probing = self._tasks.spawn(self._end_if_hung())
 
     def _settle(self, request_id: int, outcome: Outcome) -> None:
         if (reply := self._pending.get(request_id)) is not None and not reply.done():
@@ -145,6 +152,20 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         self._abandoned_at = time.monotonic()
         super()._abandon(request_id, reason)
 
+    async def _end_if_hung(self) -> None:
+        """A server that does one thing at a time is silent while it works, so earlier calls get all their time."""
+        earlier = [self._pending[request_id] for request_id in self._calls]
+        self._spoke.clear()
+        # Not `ping`: the newest protocol has none, and the oldest servers crash on what they do not know.
+        asking = self._tasks.spawn(self.request("tools/list", {}, None))
+        await asyncio.wait([asking], timeout=self._restart_after)
+        if earlier and not self._spoke.is_set():
+            await asyncio.wait(earlier)
+        if not self._spoke.is_set() and not self.broken.is_set():
+            log.error("the upstream's process has hung, and is being replaced", upstream=self.name)
+            self.broken.set()
+        asking.cancel()
+
     def _only_caller(self) -> Notify | None:
         """A log message names no request, so it goes to a caller only when it can be about nobody else."""
         if len(self._calls) != 1 or time.monotonic() - self._abandoned_at < _ABANDONED_SECONDS:
@@ -153,14 +174,16 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
+            if content.WITHHELD and self._was_called:  # it may quote any value that a call has carried
+                return
             for line in self._errors.feed(data):
                 if text := self._redactor.excerpt(line.head if isinstance(line, Unparsed) else line):
                     log.info("upstream stderr", upstream=self.name, line=text)
             return
         for line in self._output.feed(data):
-            if isinstance(line, Unparsed):
+            if isinstance(line, Unparsed) or is_too_dense(line, self._limit):
                 too_large = Outcome(failure="too_large", detail=f"the reply passed {self._limit} bytes")
-                self._skip(line, too_large)
+                self._skip(line if isinstance(line, Unparsed) else Unparsed.of(line), too_large)
             elif line and not line.isspace():
                 self._take(line)
 
@@ -171,7 +194,9 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
             message = None
         if not is_object(message) or not ("jsonrpc" in message or "result" in message):
             self._skip(Unparsed.of(line), Outcome(failure="malformed", detail="the reply was not valid JSON"))
-        elif "method" in message:
+            return
+        self._spoke.set()
+        if "method" in message:
             self._receive(message, self._only_caller())
         else:
             self._settle(own_id(message.get("id")), outcome_of(message))
@@ -180,7 +205,8 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         if (request_id := own_id(line.message_id())) in self._pending and not line.has_method():
             self._settle(request_id, outcome)
         else:
-            may_be_result = not content.IN_LOGS and (b'"result"' in line.head or b'"jsonrpc"' in line.head)
+            is_message = b'"result"' in line.head or b'"jsonrpc"' in line.head
+            may_be_result = (content.WITHHELD and self._was_called) or (is_message and not content.IN_LOGS)
             excerpt = "(a malformed message)" if may_be_result else self._redactor.excerpt(line.head)
             log.warning("skipped a line of upstream output", upstream=self.name, line=excerpt)
 

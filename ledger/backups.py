@@ -1,0 +1,21 @@
+"""A copy of a SQLite ledger that is in use."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from .transaction import LedgerUnavailable
+
+
+def copy_sqlite(source: Path, target: Path) -> None:
+    """One moment's state, with nothing of what was erased. Raises OSError, as when the target exists."""
+    os.close(os.open(target, os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        with closing(sqlite3.connect(source, timeout=10)) as connection:
+            connection.execute("VACUUM INTO ?", [str(target.absolute())])
+        with target.open("rb") as copy:
+            os.fsync(copy.fileno())
+    except sqlite3.Error as error:
+        target.unlink()
+        raise LedgerUnavailable(str(error)) from error

@@ -1,0 +1,75 @@
+"""Takes data out of the ledger for good."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..postconditions.jsontext import JsonObject, loads
+from . import runs
+from .mapping import first_id_at, one_of
+from .runs import Run
+from .transaction import Transaction
+
+# The topic that is signalled when data is gone from the tables, but may linger in the database's own log.
+ERASED = "erased"
+
+
+def unfinished(tx: Transaction, run_id: str) -> list[tuple[str, str]]:
+    """The id and status of each write and approval that still needs the run."""
+    rows = tx.all(
+        "SELECT id, status FROM calls WHERE run_id = :run AND position > -1 AND status || '' IN ('sending', 'unknown')"
+        " UNION ALL SELECT id, status FROM approvals WHERE run_id = :run AND status || '' IN ('pending', 'approved')",
+        run=run_id,
+    )
+    return [(row[0], row[1]) for row in rows]
+
+
+def still_there(tx: Transaction, run_ids: Iterable[str]) -> set[str]:
+    """Nobody can erase these until this transaction commits."""
+    values: dict[str, Any] = {}
+    sql = f"SELECT id FROM runs WHERE {one_of('id', run_ids, values)} ORDER BY id FOR KEY SHARE"
+    return {row[0] for row in tx.all(sql, **values)}
+
+
+def replace_working_data(tx: Transaction, masked: Run) -> None:
+    runs.save_content(tx, masked)
+    tx.run("DELETE FROM fingerprints WHERE run_id = :run", run=masked.id)
+    tx.signals.add(ERASED)
+
+
+def contexts(tx: Transaction, *, after: str, limit: int) -> list[tuple[str, str, JsonObject]]:
+    """The id, workflow and context of the runs that have one, oldest first."""
+    sql = "SELECT id, workflow, context FROM runs WHERE id > :after AND context <> '{}' ORDER BY id LIMIT :limit"
+    return [(row[0], row[1], loads(row[2])) for row in tx.all(sql, after=after, limit=limit)]
+
+
+def lock_quiet_runs(tx: Transaction, *, since: float, after: str, limit: int) -> list[str]:
+    """Runs that are closed or idle, in which nothing has happened since then, and of which all has been told.
+
+    Whatever goes on in a run sets its `idle_at`. Replicas that look together get different runs.
+    """
+    rows = tx.all(
+        "SELECT id FROM runs WHERE id > :after AND id < :newest AND (idle_at IS NULL OR status = 'closed')"
+        " AND coalesce(closed_at, 0) < :since"
+        " AND NOT EXISTS (SELECT 1 FROM calls WHERE run_id = runs.id AND coalesce(finished_at, started_at) >= :since)"
+        " AND NOT EXISTS (SELECT 1 FROM events WHERE run_id = runs.id AND at >= :since)"
+        " AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND due_at IS NOT NULL)"
+        " ORDER BY id LIMIT :limit FOR UPDATE SKIP LOCKED",
+        after=after,
+        newest=first_id_at("run", since),
+        since=since,
+        limit=limit,
+    )
+    return [row[0] for row in rows]
+
+
+def erase(tx: Transaction, run_ids: Sequence[str]) -> list[int]:
+    """Deletes locked runs with all that belongs to them. Their events stay, without data; returns those."""
+    values: dict[str, Any] = {}
+    theirs = one_of("run_id", run_ids, values)
+    erased = tx.all(f"SELECT seq FROM events WHERE {theirs} AND data IS NOT NULL ORDER BY seq", **values)
+    tx.run(f"UPDATE events SET data = NULL, salt = NULL WHERE {theirs}", **values)
+    for table in ("jobs", "fingerprints", "approvals", "calls"):
+        tx.run(f"DELETE FROM {table} WHERE {theirs}", **values)
+    tx.run(f"DELETE FROM runs WHERE {one_of('id', run_ids, values)}", **values)
+    tx.signals.update((ERASED, runs.CLOSED))
+    return [row[0] for row in erased]

@@ -1,0 +1,81 @@
+"""Makes a ledger that was put back from a backup safe to serve. It knows nothing of the writes sent since."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+from ..approvals import lifecycle
+from ..approvals.outbox import publish
+from ..ledger import approvals, calls, locks, runs, sessions
+from ..ledger.approvals import Approval
+from ..ledger.runs import Run, RunStatus
+from ..ledger.store import Ledger
+from ..ledger.transaction import Transaction
+from ..policies.policy import Policy
+from ..postconditions.records import Change, Ref, Unreadable
+from .calls.endings import mark_unknown, record_ending
+from .calls.locking import row_lock
+from .calls.rounds import has_begun
+
+_BATCH = 100
+# No process has this lease: the locks under it become blocks in the same transaction.
+_NO_LEASE = "restored"
+_CAUSE = "the ledger was restored from a backup, and this call may have been approved and sent since that was taken"
+
+
+@dataclass
+class Restored:
+    """These field names are public."""
+
+    closed_runs: int = 0
+    unknown_calls: list[str] = field(default_factory=list[str])
+
+
+def _give_up_for_unknown(tx: Transaction, policy: Policy, approval: Approval, actor: str) -> bool:
+    call = calls.get(tx, approval.call_id)
+    if call is None or call.effect == "read" or call.status not in ("held", "input_required"):
+        return False
+    held_as, unread = call.status, Unreadable(_CAUSE)
+    touched = [row for row in approval.preview if row["key"] is not None]
+    changes = [Change(Ref(row["record"], row["key"]), row.get("row", unread), unread) for row in touched]
+    if not has_begun(call):
+        call.evidence["changes"] = [change.to_json() for change in changes]
+    call.evidence |= {"principal": approval.request["principal"], "error": _CAUSE}
+    call.position, call.lease = runs.standing(tx, call.run_id)[1] + 1, _NO_LEASE
+    calls.save(tx, call)
+    for change in changes:
+        locks.acquire(tx, [row_lock(change.ref)], holder=call.id, lease=_NO_LEASE)
+    approval.status = "approved"  # for all that we know
+    approvals.save(tx, approval)
+    mark_unknown(call)
+    return record_ending(tx, policy, call, approval.workflow, only_from=held_as, actor=actor)
+
+
+def _end(tx: Transaction, policy: Policy, run: Run, actor: str) -> list[str]:
+    """Its limits and its memory of repeats may lack writes, so it takes no more. Returns the calls now unknown."""
+    was_active = run.idle_at is not None
+    run.close(tx.now)
+    run.idle_at = tx.now if was_active else None  # so that it gets its verdict once a proxy runs
+    runs.save(tx, run)
+    waiting = approvals.open_in_run(tx, run.id)
+    unknown = [each.call_id for each in waiting if _give_up_for_unknown(tx, policy, each, actor)]
+    lifecycle.cancel_all(tx, policy, run, reason="The ledger was restored from a backup", actor=actor)
+    publish(tx, policy, "run.closed", {"cause": "restore"}, run_id=run.id, actor=actor)
+    return unknown
+
+
+async def after_restore(ledger: Ledger, policy: Policy, actor: str) -> Restored:
+    def end_some(tx: Transaction, status: str) -> list[list[str]]:
+        page = runs.page(tx, workflows=None, status=status, limit=_BATCH, after=None)
+        return [_end(tx, policy, runs.lock(tx, run.id), actor) for run in page]
+
+    def finish(tx: Transaction) -> None:
+        sessions.end_all(tx)  # some may have signed out since
+        publish(tx, policy, "ledger.restored", vars(restored), run_id=None, actor=actor)
+
+    restored = Restored()
+    for status in sorted(set(get_args(RunStatus)) - {"closed"}):
+        while ended := await ledger.write(lambda tx, status=status: end_some(tx, status)):
+            restored.closed_runs += len(ended)
+            restored.unknown_calls += [call for its_calls in ended for call in its_calls]
+    await ledger.write(finish)
+    return restored
