@@ -56,7 +56,7 @@ class Run:
     def close(self, now: float) -> None:
         self.status, self.closed_at, self.idle_at = "closed", now, None
         if self.secrets:
-            self.secrets, self.verdict = ERASED, None
+            self.secrets = ERASED
         if self.mode == "optional":  # the principal's next call starts another
             self.address = None
 

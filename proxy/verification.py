@@ -211,6 +211,8 @@ async def close_run(runtime: Runtime, run_id: str, *, actor: str) -> Run:
         secrets = run.secrets
         if run.status != "closed":
             run.close(tx.now)
+            if secrets:  # a verdict from before must not pass for the closing one
+                run.verdict = None
             if runtime.policy.redact is not None:
                 run.idle_at = tx.now + _AFTER_CLOSING
             runs.save(tx, run)

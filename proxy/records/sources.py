@@ -17,9 +17,9 @@ from ...postconditions.values import as_map
 from ..catalog import Catalog, ToolUnavailable
 from ..identity.credentials import Credentials, credentials_of
 from ..sending import Dispatch, Sender
-from ..upstreams.redaction import blank
 from ..slots import Slots
 from ..telemetry import metrics
+from ..upstreams.redaction import blank
 from .http import read_http
 from .sql import SqlDatabase
 
@@ -62,6 +62,8 @@ class Sources:
             return await self._read(record, record.source, ref.key, run)
         except (EvaluationError, NoHeader, ToolUnavailable) as error:
             return Unreadable(str(error))
+        except RecursionError:
+            return Unreadable("its answer is nested too deeply")
         except Lacking:
             return Unreadable("a record's arguments and value cannot read other records")
         finally:

@@ -21,10 +21,13 @@ _SECRET_WORDS = re.compile(r"key|token|secret|passw|auth|header", re.IGNORECASE)
 
 def blank(value: Json, secrets: Collection[str]) -> Json:
     """For secrets that only one request knew: without them at any depth, or in JSON text."""
-    spellings = {
-        each for secret in secrets if len(secret) >= _SHORTEST_SECRET for each in (secret, dumps(secret)[1:-1])
-    }
+    spellings = {each for secret in secrets if len(secret) >= _SHORTEST_SECRET for each in _spellings(secret)}
     return _blank(value, sorted(spellings, key=len, reverse=True)) if spellings else value
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    in_json = dumps(secret)[1:-1]
+    return secret, in_json, in_json.replace("/", "\\/")
 
 
 def _blank(value: Json, secrets: list[str]) -> Json:
@@ -43,7 +46,10 @@ def _blank(value: Json, secrets: list[str]) -> Json:
 
 
 def blank_outcome(outcome: Outcome, secrets: Collection[str]) -> Outcome:
-    result, rpc_error, detail = blank([outcome.result, outcome.rpc_error, outcome.detail], secrets)
+    try:
+        result, rpc_error, detail = blank([outcome.result, outcome.rpc_error, outcome.detail], secrets)
+    except RecursionError:
+        return Outcome(failure="malformed", detail="the reply is nested too deeply")
     return replace(outcome, result=result, rpc_error=rpc_error, detail=detail)
 
 

@@ -139,6 +139,45 @@ def test_a_rule_that_does_not_fit(lint, when, expected, words):
     assert words in finding["message"]
 
 
+LETS = """\
+      sent(name): calls.filter(c, c.sent && c.tool == name)
+      total(row): row.total
+      misread(row): row.totl
+      statuses: [open, canceled]
+    tools:
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected", "words"),
+    [
+        ("when: \"sent('refund') == [] && total(order(args.id)) == '1'\"", [], ""),
+        ('when: "args.?note != null", unless: "args.note == \'\'"', [], ""),
+        ('when: "args.note == \'\'", unless: "!noted"', [], ""),
+        ("when: \"sent('refund') == sent('refnd')\"", ["error unknown-value"], '"refund"?'),
+        ("when: \"sent('refund').exists(c, c.args.amout > 1)\"", ["error unknown-field"], '"amount"?'),
+        ('when: "misread(order(args.id)) == 1"', ["error unknown-field"], '"total"?'),
+        ('when: "total(order(args.idd)) == 1"', ["error unknown-argument"], '"id"?'),
+        ('when: "order(args.id).?status in statuses"', ["error unknown-value"], '"cancelled"?'),
+        ('when: "args.?nte == null"', ["error unknown-argument"], '"note"?'),
+        ('unless: "args.amout < 1"', ["error unknown-argument"], '"amount"?'),
+        ("when: large, unless: \"tool == 'refund'\"", ["warning never-applies"], "false for every call"),
+    ],
+)
+def test_lint_sees_through_parameters_tables_and_unless(lint, condition, expected, words):
+    found = lint(("    tools:\n", LETS), ('when: "large"', condition))
+    assert kinds(found) == expected
+    assert all(words in finding["message"] for finding in found)
+
+
+def test_a_finding_is_placed_in_the_included_file_that_holds_it(lint):
+    Path("terms.yaml").write_text(
+        "let:\n  small: args.amout < 1\nrules: [{name: r, tools: refund, when: small, then: warn}]"
+    )
+    [finding] = lint(("    let:\n", "    include: terms.yaml\n    let:\n"))
+    assert (finding["file"], finding["line"], finding["check"]) == ("terms.yaml", 2, "unknown-argument")
+
+
 REFUND = "      refund:\n"
 
 
@@ -199,6 +238,10 @@ def test_findings_in_included_files_name_those_files(lint):
     assert [(each["file"], each["line"]) for each in found] == [("checks.yaml", 2), ("desk.yaml", 1)]
 
 
+OIDC = """public_url: https://gate.example
+auth:
+  oidc: {issuer: "https://login.example", roles: {host: {sub: a}, approver: {hd: b}}, groups: {managers: {hd: b}}}
+"""
 SLACK = "slack: {token: t, signing_secret: s, channel: c, users: {U1: {name: %s, groups: [managers]}}}\n"
 
 
@@ -214,6 +257,8 @@ SLACK = "slack: {token: t, signing_secret: s, channel: c, users: {U1: {name: %s,
         ("quorum: 2", f"auth: {{tokens: [{TOKENS}]}}\n{SLACK % 'deputy'}", None),
         ("quorum: 3, approvers: a", "webhooks: [{name: h, callback_secret: whsec_AAAA, groups: [a]}]\n", None),
         ("quorum: 3, approvers: a", "webhooks: [{name: h, callback_secret: whsec_AAAA, groups: [b]}]\n", "only 1"),
+        ("quorum: 3, approvers: managers", OIDC, None),
+        ("approvers: manager", OIDC, 'did you mean "managers"'),
     ],
 )
 def test_holds_that_nobody_can_approve(lint, hold, more, words):

@@ -104,17 +104,21 @@ async def test_a_session_works_on_another_replica_under_that_ones_config(site, s
     assert (await site.ended(held.approval))["decided_by"] == "manager-1"
 
 
-async def test_a_session_may_hold_a_person_whom_no_token_names(tmp_path):
+async def test_a_session_of_the_providers_works_under_a_public_path(tmp_path):
     environ = {"LEDGER": "sqlite:///ledger.db", "SHOP_URL": "http://shop.invalid/mcp"}
-    policy = load(tmp_path, SHOP_CONFIG + "public_url: https://gate.invalid/inside\n", environ)
-    person = Principal("approver@example.com", frozenset({"approver"}), frozenset({"managers"}), frozenset({"shop"}))
+    oidc = "{issuer: 'https://login.invalid', roles: {approver: {sub: u1}}, sign_in: {client_id: inbox}}"
+    config = SHOP_CONFIG.replace("auth:\n", f"public_url: https://gate.invalid/inside\nauth:\n  oidc: {oidc}\n")
+    policy, person = load(tmp_path, config, environ), Principal("oidc:u1", frozenset({"approver"}), subject="u1")
     async with open_runtime(policy) as runtime:
         app, response = create_api(runtime, Access(policy)), Response()
         scope = {"type": "http", "app": app, "path": "/", "headers": []}
-        await sessions.begin(Request(scope), response, person)
+        await sessions.begin(Request(scope), response, {"iss": "https://login.invalid", "sub": "u1"})
         cookie, _, attributes = response.headers["set-cookie"].partition(";")
         assert "Secure" in attributes and "Path=/inside/ui" in attributes
         session = await sessions.current(Request(scope | {"headers": [(b"cookie", cookie.encode())]}))
         assert session.principal == person
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
             assert 'href="/inside/ui/history"' in (await http.get("/ui", headers={"Cookie": cookie})).text
+            for path in ("/inside/mcp/shop", "/mcp/shop"):
+                described = await http.get(f"/.well-known/oauth-protected-resource{path}")
+                assert described.json()["resource"] == "https://gate.invalid/inside/mcp/shop"
