@@ -1,6 +1,7 @@
 """`stategate serve`"""
 
 import argparse
+import signal
 
 from ..policies.loading import load_policy
 from ..policies.policy import Policy
@@ -24,7 +25,8 @@ async def _serve(policy: Policy, host: str, port: int, watch: bool) -> None:
             lines.append(f"Token for the API and the pages (keep it from agents): {proxy.token}")
         # In one write, even if output is unbuffered: whoever waits for it reads it whole.
         print("\n".join([f"stategate is listening on {proxy.url}", *lines]), flush=True)
-        await told_to_stop()
+        if await told_to_stop() == signal.SIGTERM:
+            await proxy.step_back()
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,7 @@
 """Transactions on PostgreSQL: each on a pooled connection in a thread. The server groups the commits."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -33,6 +34,8 @@ class PostgresqlBackend:
         self._threads = ThreadPoolExecutor(POOL_SIZE - 1, "ledger")
         self._spare_thread = ThreadPoolExecutor(1, "ledger-urgent")
         self.notifications = Notifications(engine)
+        # How far the database's clock was ahead of ours, when a transaction last began.
+        self.skew = 0.0
 
     async def read(self, work: Callable[[Transaction], Result]) -> Result:
         return await self._run(self._threads, work, _READ)
@@ -72,7 +75,7 @@ class PostgresqlBackend:
                 connection, committing = cast(psycopg.Connection[Any], pooled.driver_connection), False
                 try:
                     cursor = _cursor(connection)
-                    tx = Transaction(cursor, postgresql=True, now=None if begin is None else _begin(cursor, begin))
+                    tx = Transaction(cursor, postgresql=True, now=None if begin is None else self._begin(cursor, begin))
                     result = work(tx)
                     committing = True
                     if begin is not None:
@@ -90,6 +93,15 @@ class PostgresqlBackend:
                         raise
                     tries_left -= 1
 
+    def _begin(self, cursor: psycopg.Cursor[Any], statements: str) -> float:
+        """The database's time."""
+        cursor.execute(statements.encode(), prepare=False)
+        while cursor.nextset():
+            pass
+        now = float(cursor.fetchall()[0][0])
+        self.skew = now - time.time()
+        return now
+
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self._spare_thread.shutdown)
@@ -100,11 +112,3 @@ def _cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[Any]:
         connection.autocommit = True  # the driver's own BEGIN would take a round trip to itself
         connection.add_notify_handler(lambda _: None)  # or it would keep those that a pooler passes on
     return connection.cursor()
-
-
-def _begin(cursor: psycopg.Cursor[Any], statements: str) -> float:
-    """The database's time."""
-    cursor.execute(statements.encode(), prepare=False)
-    while cursor.nextset():
-        pass
-    return float(cursor.fetchall()[0][0])

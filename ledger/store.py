@@ -1,6 +1,7 @@
 """The ledger's one door: work goes in as a function of a transaction."""
 
 import asyncio
+import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -74,6 +75,11 @@ class Ledger:
                 self._listeners[topic].discard(event)
                 if not self._listeners[topic]:
                     del self._listeners[topic]
+
+    @property
+    def now(self) -> float:
+        """The database's clock, to within a round trip, for where there is no transaction to ask."""
+        return time.time() if isinstance(self._backend, SqliteBackend) else time.time() + self._backend.skew
 
     @property
     def hears_others(self) -> bool:

@@ -209,6 +209,9 @@ class UpstreamSettings(Settings):
     cwd: Path = Path()
     setup: tuple[SetupCall, ...] = ()
     timeout: Duration = 30
+    concurrency: Count = 256
+    queue_wait: Pause = 5
+    restart_after: Duration = 60
     retry: RetrySettings | None = None
     errors: tuple[ErrorMatch, ...] = ()
     breaker: BreakerSettings = Field(default_factory=BreakerSettings)
@@ -273,6 +276,7 @@ class SlackSettings(Settings):
 
 class Limits(Settings):
     request_bytes: Size = 4 * 1024**2
+    request_values: Count = 250_000
     reply_bytes: Size = 32 * 1024**2
     # Python's own stack is the ceiling.
     depth: int = Field(default=64, gt=0, le=200)
@@ -280,4 +284,10 @@ class Limits(Settings):
     lock_wait: Duration = 10
     pending_approvals: Count = 100
     lease: Duration = 15
+    requests: Count = 2048
+    buffered_bytes: Size = 128 * 1024**2
+    receive_timeout: Duration = 30
+    rate: float = Field(default=10_000, ge=1e-6, allow_inf_nan=False)
+    burst: Count | None = None
+    drain_delay: Pause = 0
     stream_time: Duration | None = None

@@ -88,7 +88,7 @@ class RunFinder:
     async def of_token(self, token: str) -> Run | None:
         """Raises NoRun if the token has expired."""
         run = await self._at(address_of(token)) if len(token) <= _LONGEST_NAME else None
-        if run is not None and time.time() >= (run.token_expires_at or 0):
+        if run is not None and self._ledger.now >= (run.token_expires_at or 0):
             raise NoRun("This run's token has expired. Its host can get a new one from POST /v1/runs/{id}/token.")
         return run
 

@@ -3,21 +3,23 @@
 import asyncio
 import signal
 import socket
-from collections.abc import AsyncGenerator, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Any, TypeVar
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from ..policies.policy import Policy
+from ..policies.settings import Limits
 from .access import LOCAL_OPERATOR
-from .api.app import create_api
+from .connections import Connection, allow_open_files
 from .front.http import McpEndpoint
 from .front.stdio import serve_stdio
 from .reloading import Reloader
+from .routes import Routes
 from .runtime import DRAIN_SECONDS, Runtime, open_runtime
 from .upkeep import serving
 
@@ -34,9 +36,22 @@ class Listening:
     # Without `auth`: the token for the API and the pages.
     token: str | None
     reloader: Reloader
+    step_back: Callable[[], Awaitable[None]]
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, limits: Callable[[], Limits]) -> None:
+        super().__init__(config)
+        self._limits = limits
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 5 == 0:  # twice a second
+            seconds = self._limits().receive_timeout
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, Connection):
+                    connection.end_if_slow(seconds)
+        return await super().on_tick(counter)
+
     @contextmanager
     def capture_signals(self) -> Generator[None]:
         """Stopping is ours to do: writes in flight must finish after the socket has closed."""
@@ -56,28 +71,6 @@ def _bind(policy: Policy, host: str, port: int) -> tuple[socket.socket, bool]:
         raise CannotListen(f"cannot listen on {host}:{port}: {error}") from None
 
 
-class _Routes:
-    """The whole HTTP application, under whichever config is current."""
-
-    def __init__(self, runtime: Runtime, reloader: Reloader, *, loopback: bool) -> None:
-        self._reloader = reloader
-        self._loopback = loopback
-        self._api = create_api(runtime, reloader.access)
-        self._mcp = McpEndpoint(reloader.gate, loopback=loopback)
-        reloader.on_reload = self._reloaded
-
-    def _reloaded(self) -> None:
-        self._mcp.announce_reload()
-        self._mcp = McpEndpoint(self._reloader.gate, loopback=self._loopback)
-        self._api.state.access = self._reloader.access
-
-    def end_streams(self) -> None:
-        self._mcp.end_streams()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._mcp if scope["path"].startswith("/mcp/") else self._api)(scope, receive, send)
-
-
 @asynccontextmanager
 async def _running(policy: Policy, only: list[str] | None = None) -> AsyncGenerator[tuple[Runtime, Reloader]]:
     async with open_runtime(policy) as runtime:
@@ -89,20 +82,25 @@ async def _running(policy: Policy, only: list[str] | None = None) -> AsyncGenera
 @asynccontextmanager
 async def listening(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> AsyncGenerator[Listening]:
     """Serves until the block ends, then drains. Raises CannotListen or LedgerUnavailable."""
+    allow_open_files()
     listener, loopback = _bind(policy, host, port)
     with listener:
         async with _running(policy) as (runtime, reloader):
-            routes = _Routes(runtime, reloader, loopback=loopback)
-            async with answering(listener, routes, routes) as url:
-                yield Listening(url, None if policy.auth else reloader.access.issue(LOCAL_OPERATOR), reloader)
+            routes = Routes(runtime, reloader, loopback=loopback)
+            async with answering(listener, routes, routes, lambda: runtime.policy.limits) as url:
+                token = None if policy.auth else reloader.access.issue(LOCAL_OPERATOR)
+                yield Listening(url, token, reloader, routes.step_back)
 
 
 @asynccontextmanager
-async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint | _Routes) -> AsyncGenerator[str]:
+async def answering(
+    listener: socket.socket, app: ASGIApp, mcp: McpEndpoint | Routes, limits: Callable[[], Limits] = Limits
+) -> AsyncGenerator[str]:
     """Serves the app, of which `mcp` is a part, until the block ends. Gives its URL."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=Connection,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -113,7 +111,7 @@ async def answering(listener: socket.socket, app: ASGIApp, mcp: McpEndpoint | _R
         timeout_keep_alive=75,
         timeout_graceful_shutdown=int(DRAIN_SECONDS),
     )
-    server = _Server(config)
+    server = _Server(config, limits)
     address, port = listener.getsockname()[:2]
     running = asyncio.create_task(server.serve([listener]))
     try:
@@ -136,16 +134,16 @@ async def serve_on_stdio(policy: Policy, workflow: str, run: str | None, *, watc
             await session
 
 
-async def told_to_stop() -> None:
-    """Waits for SIGTERM or Ctrl-C. A second one has its usual effect."""
-    loop, told = asyncio.get_running_loop(), asyncio.Event()
+async def told_to_stop() -> int:
+    """Waits for SIGTERM or Ctrl-C, and gives the signal. A second one has its usual effect."""
+    loop, told = asyncio.get_running_loop(), asyncio.Queue[int]()
 
-    def tell(*_: object) -> None:
-        loop.call_soon_threadsafe(told.set)
+    def tell(number: int, _frame: object) -> None:
+        loop.call_soon_threadsafe(told.put_nowait, number)
 
     usual = {number: signal.signal(number, tell) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        await told.wait()
+        return await told.get()
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)

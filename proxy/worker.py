@@ -13,6 +13,7 @@ from ..ledger.jobs import Job, TryLater
 from ..ledger.transaction import LedgerUnavailable
 from .background import wait_for
 from .runtime import Runtime
+from .slots import finishing
 from .telemetry import metrics
 
 log = structlog.get_logger()
@@ -81,6 +82,7 @@ class Worker:
         return pause
 
     async def _do(self, job: Job, woken: asyncio.Event) -> None:
+        finishing.set(True)
         try:
             later = await self._try(job)
             await self._runtime.background.commit_or_keep_trying(

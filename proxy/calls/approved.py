@@ -92,7 +92,7 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
                 raise TryLater("the tool has not finished", delay=_pause(job))
         except Stop as stop:
             # Another write's lock or block is waited out until the request would have expired; a fault, briefly.
-            in_time = await runtime.ledger.look_up(lambda tx: tx.now) < approval.expires_at
+            in_time = runtime.ledger.now < approval.expires_at
             in_line = isinstance(stop, Blocked) and in_time
             is_new_fault = job.attempts < _TRIES or (job.error != stop.note and in_time)
             if in_line or (stop.error_class == "transient" and is_new_fault):

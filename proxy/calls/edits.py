@@ -25,11 +25,11 @@ async def cast_ballot(runtime: Runtime, ballot: Ballot, arguments: JsonObject | 
 
 async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -> Edit | None:
     """None if they are the arguments that the request has already."""
-    found, now = await runtime.ledger.read(lambda tx: (approval_call_and_run(tx, ballot.approval_id), tx.now))
+    found = await runtime.ledger.read(lambda tx: approval_call_and_run(tx, ballot.approval_id))
     if found is None:
         raise Refused(404, f"There is no approval {ballot.approval_id}.")
     approval, call, run = found
-    check_ballot(approval, ballot, now)
+    check_ballot(approval, ballot, runtime.ledger.now)
     masker = await runtime.ledger.read(lambda tx: masker_of(tx, runtime.policy, run.id))
     try:
         call = replace(call, arguments=unmasked(arguments, masker.value(approval.arguments), approval.arguments))

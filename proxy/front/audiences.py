@@ -54,6 +54,9 @@ class Audiences:
         self._legacy_uris: dict[Hashable, dict[str, list[Upstream]]] = {}
         upstreams.on_change(self._changed)
 
+    def __len__(self) -> int:
+        return len(self._streams)
+
     def end_streams(self) -> None:
         self._ended.set()
 

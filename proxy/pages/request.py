@@ -1,6 +1,5 @@
 """One request: all that an approver needs to decide it, and the decision."""
 
-import time
 from collections.abc import Mapping
 from typing import Literal
 
@@ -18,7 +17,7 @@ from ..api.common import Id, Services, json_response
 from ..calls.edits import cast_ballot
 from ..runtime import Runtime
 from .diffs import diffs_of_call
-from .editing import arguments_in, fields_in, fields_of
+from .editing import arguments_in, beyond_fields, fields_in, fields_of
 from .fresh_rows import rows_now, rows_when_held
 from .guards import Form, Viewer
 from .rendering import page_router, render, see
@@ -32,13 +31,13 @@ def _mark(approval: Approval) -> str:
     return f"{approval.status}/{approval.revision}/{len(approval.votes)}"
 
 
-def _obstacle(approval: Approval, viewer: Principal, decision: Literal["approve", "reject"]) -> str | None:
+def _obstacle(approval: Approval, viewer: Principal, decision: Literal["approve", "reject"], now: float) -> str | None:
     """Why this person's decision would not count."""
     if "approver" not in viewer.roles:
         return "You are signed in as an operator, who may look and cancel. Only an approver may decide."
     ballot = Ballot(approval_id=approval.id, voter=viewer, decision=decision, revision=approval.revision)
     try:
-        check_ballot(approval, ballot, time.time())
+        check_ballot(approval, ballot, now)
     except Refused as refusal:
         return str(refusal)
     return None
@@ -60,7 +59,7 @@ async def _page(
     in_clear = runtime.policy.redact is None or queries.sees_true_values(viewer, approval)
     if in_clear:
         shown = shown._replace(approval=approval)
-    is_open = approval.status == "pending" and time.time() < approval.expires_at
+    is_open = approval.status == "pending" and runtime.ledger.now < approval.expires_at
     theirs = rules_open_to(viewer, approval.rules)
     return render(
         request,
@@ -75,11 +74,11 @@ async def _page(
         mark=_mark(approval),
         rows=await rows_now(runtime, approval, call, run) if is_open and in_clear else rows_when_held(shown.approval),
         changes=diffs_of_call(shown.call or call, runtime.policy.language.records),
-        no_approving=_obstacle(approval, viewer, "approve"),
-        no_rejecting=_obstacle(approval, viewer, "reject"),
+        no_approving=_obstacle(approval, viewer, "approve", runtime.ledger.now),
+        no_rejecting=_obstacle(approval, viewer, "reject", runtime.ledger.now),
         has_voted=all(has_voted(viewer, rule, approval.votes) for rule in theirs),
         fields=fields_in(form) or fields_of(shown.approval.arguments),
-        form=form,
+        form=form if fields_in(form) else {**form, **beyond_fields(shown.approval.arguments)},
         refusal=refusal,
         longest_reason=LONGEST_REASON,
     )
@@ -93,7 +92,7 @@ async def show_request(approval_id: Id, request: Request, runtime: Services, vie
 @router.get("/{approval_id}/state")
 async def request_state(approval_id: Id, runtime: Services, viewer: Viewer) -> Response:
     approval, _, _ = await runtime.ledger.read(lambda tx: queries.find_one(tx, viewer, approval_id))
-    return json_response({"mark": _mark(approval), "left": span(approval.expires_at - time.time())})
+    return json_response({"mark": _mark(approval), "left": span(approval.expires_at - runtime.ledger.now)})
 
 
 async def _act(runtime: Runtime, viewer: Principal, approval_id: str, form: Mapping[str, str]) -> None:

@@ -37,6 +37,7 @@ _verdicts = Counter(names.VERDICTS)
 _claims = Counter(names.CLAIMS)
 _false_claims = Gauge(names.FALSE_CLAIMS)
 _delivery_failures = Counter(names.DELIVERY_FAILURES)
+_refusals = Counter(names.REFUSALS)
 
 _claims_made: collections.Counter[str] = collections.Counter()
 _claims_failed: collections.Counter[str] = collections.Counter()
@@ -60,6 +61,14 @@ def start_at_zero(policy: Policy) -> None:
             _claims.add((workflow, verdict), 0)
     for destination in destinations(policy):
         _delivery_failures.add((destination,), 0)
+    for limit in ("requests", "buffered_bytes", "rate"):
+        _refusals.add((limit, "", ""), 0)
+    for upstream in policy.upstreams:
+        _refusals.add(("concurrency", upstream, ""), 0)
+
+
+def count_refusal(limit: str, *, upstream: str = "", record: str = "") -> None:
+    _refusals.add((limit, upstream, record))
 
 
 def count_put_off(policy: Policy, job: Job) -> None:

@@ -39,6 +39,7 @@ TRIGGER = "stategate.trigger"
 FINDINGS = "stategate.findings"
 HELPED = "stategate.helped"
 DESTINATION = "stategate.destination"
+LIMIT = "stategate.limit"
 
 # The fields of a reply's outcome that hold no data of the customer's.
 OUTCOME_FIELDS = {
@@ -76,6 +77,7 @@ VERDICTS = Metric("stategate.verdicts", "{verdict}", "Verdicts recorded.", (WORK
 CLAIMS = Metric("stategate.claims", "{claim}", "Claims of being done, by their verdict.", (WORKFLOW, VERDICT))
 FALSE_CLAIMS = Metric("stategate.false_claims", "1", "The share of claims that failed, since the start.", (WORKFLOW,))
 DELIVERY_FAILURES = Metric("stategate.delivery.failures", "{attempt}", "Failed attempts to deliver.", (DESTINATION,))
+REFUSALS = Metric("stategate.refusals", "{request}", "Work turned away at a limit.", (LIMIT, UPSTREAM, RECORD))
 
 UPSTREAM_UP = Metric("stategate.upstream.up", "", "Whether the upstream is connected.", (UPSTREAM,))
 LEDGER_UP = Metric("stategate.ledger.up", "", "Whether the ledger could be read.")

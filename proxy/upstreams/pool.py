@@ -18,7 +18,6 @@ from yarl import URL
 
 from .protocol import IDENTITY
 
-MAX_CONNECTIONS = 100
 CONNECT_SECONDS = 10.0
 # A request written to a connection that the server is closing is "lost". Servers close idle ones after 2 s or more.
 _IDLE_SECONDS = 1.5
@@ -62,7 +61,8 @@ class Response:
 class Connections:
     def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._connector = aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS)
+        # The upstream's `concurrency` bounds their number.
+        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS)
         usual = CIMultiDict({"User-Agent": f"stategate/{IDENTITY['version']}"})
         usual.update(headers)
         usual.update({"Content-Type": "application/json", "Accept": "application/json, text/event-stream"})

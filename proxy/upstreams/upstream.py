@@ -16,8 +16,8 @@ from ..background import wait_for
 from ..identity.client_token import ClientToken
 from ..identity.credentials import Credentials
 from ..messages import Notify
-from .authorized_link import AuthorizedLink
 from ..slots import Slots
+from .authorized_link import AuthorizedLink
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
 from .headers import argument_headers, mirrored_arguments

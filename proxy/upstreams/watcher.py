@@ -65,8 +65,12 @@ def main(lifeline: int, command: list[str]) -> None:
     os.close(0)
     os.close(1)
 
+    # Not select(): the lifeline has the number that it had in the proxy, which may be too high for that.
+    either = select.poll()
+    either.register(lifeline, select.POLLIN)
+    either.register(woken, select.POLLIN)
     while True:
-        if lifeline in select.select([lifeline, woken], [], [])[0]:
+        if lifeline in dict(either.poll()):
             _all_end_in_time()  # most servers leave by themselves at the end of their input
             break
         if signal.SIGTERM in os.read(woken, 256):

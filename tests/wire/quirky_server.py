@@ -74,7 +74,10 @@ for line in sys.stdin:
         send(id=message["id"], result={"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]})
     elif method == "tools/call":
         call = (message["id"], params["name"], params.get("arguments", {}), params.get("_meta", {}))
-        threading.Thread(target=call_tool, args=call, daemon=True).start()
+        if "serial" in QUIRKS:
+            call_tool(*call)
+        else:
+            threading.Thread(target=call_tool, args=call, daemon=True).start()
     elif method and "id" in message and "silent" not in QUIRKS:
         if "fragile" in QUIRKS:
             sys.exit("unknown method")

@@ -164,20 +164,6 @@ async def test_a_request_that_arrived_is_never_unreachable_and_never_resent(serv
     assert [each.params["name"] for each in server.calls] == ["echo", "write", "echo"]
 
 
-async def test_a_call_that_waited_for_a_connection_is_unreachable_and_others_go_on(scripted, connect, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_CONNECTIONS", 3)
-    slow, healthy = await scripted().start(), await scripted().start()
-    slow.tool("slow", hang)
-    upstream = connect(url=slow.url)
-    stuck = [asyncio.create_task(call(upstream, "slow")) for _ in range(3)]
-    await eventually(lambda: len(slow.calls) == 3)
-    assert (await call(upstream, timeout=2)).failure == "unreachable"
-    assert (await call(connect(url=healthy.url))).result
-    assert upstream.connected and len(slow.calls) == 3
-    for task in stuck:
-        task.cancel()
-
-
 async def test_an_idle_connection_is_not_used_again(server, connect, monkeypatch):
     monkeypatch.setattr(pool, "_IDLE_SECONDS", 0.05)
     upstream = connect(url=server.url)

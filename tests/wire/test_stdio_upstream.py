@@ -93,6 +93,31 @@ async def test_a_death_loses_the_calls_in_flight_and_the_next_call_starts_a_new_
     await eventually(lambda: not any(map(alive, family)))
 
 
+async def test_a_child_that_hangs_is_ended_before_another_starts_and_nothing_is_sent_again(quirky, tmp_path):
+    upstream = quirky(restart_after=0.1)
+    hung = (await ask(upstream, "about"))["pid"]
+    os.kill(hung, signal.SIGSTOP)
+    assert (await call(upstream, "log", timeout=0.05)).failure == "timeout"
+    await eventually(lambda: upstream.times_connected == 2)
+    assert not alive(hung)
+    assert (await ask(upstream, "about"))["pid"] != hung
+    assert [each["params"]["name"] for each in seen(tmp_path, "tools/call")] == ["about", "about"]
+
+
+@pytest.mark.parametrize("quirks", [(), ("serial",)])
+async def test_a_child_that_still_answers_or_works_on_an_earlier_call_is_kept(quirky, tmp_path, quirks):
+    upstream = quirky(*quirks, restart_after=0.1)
+    pid = (await ask(upstream, "about"))["pid"]
+    working = asyncio.create_task(call(upstream, "wait"))
+    await eventually(lambda: len(seen(tmp_path, "tools/call")) == 2)
+    await asyncio.sleep(0.1)  # its word of progress is past
+    assert (await call(upstream, "wait", timeout=0.05)).failure == "timeout"
+    await asyncio.sleep(0.4)
+    (tmp_path / "go").touch()
+    assert (await working).result
+    assert (await ask(upstream, "about"))["pid"] == pid
+
+
 async def test_two_callers_with_one_token_each_get_their_own_progress(quirky, tmp_path):
     upstream, heard = quirky(), {1: [], 2: []}
     calls = asyncio.gather(

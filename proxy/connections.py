@@ -1,0 +1,66 @@
+"""The server's connections: how many may be open, and how long a request may take to arrive."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from .request_heads import BoundedHeads
+from .telemetry import metrics
+
+_OPEN_FILES = 10_240
+_TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+
+
+class Connection(BoundedHeads):
+    """uvicorn would wait for ever. The server calls `end_if_slow`, which spares each request a timer."""
+
+    # While a request is due, or part of one has come.
+    _awaited_since: float | None = None
+    _arriving = False
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._awaited_since = time.monotonic()
+
+    def data_received(self, data: bytes) -> None:
+        if self._awaited_since is None:  # even blank lines stop uvicorn's own timer
+            self._awaited_since = time.monotonic()
+        super().data_received(data)
+
+    def on_message_begin(self) -> None:
+        self._awaited_since, self._arriving = time.monotonic(), True
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._arriving = False
+        if not self.cycle.response_complete:  # else it was refused early, and uvicorn's timer has been stopped since
+            self._awaited_since = None
+        super().on_message_complete()
+
+    def end_if_slow(self, seconds: float) -> None:
+        if self._awaited_since is None or time.monotonic() - self._awaited_since < seconds:
+            return
+        cycle = self.cycle
+        in_body = bool(cycle) and cycle.more_body and cycle.scope is self.scope
+        if self.pipeline or (cycle and not cycle.response_complete and not in_body):
+            self._awaited_since = time.monotonic()  # an earlier request is still being answered
+            return
+        if self._arriving:
+            metrics.count_refusal("receive_timeout")
+            if not (in_body and cycle.response_started):
+                self.transport.write(_TOO_SLOW)
+        self._awaited_since = None
+        self.transport.close()
+
+
+def allow_open_files() -> None:
+    """The usual soft limit, of 1024 or 256, would run out before `limits.requests` did."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
