@@ -29,7 +29,7 @@ class TokenSettings(Settings):
 
 
 def _conditions(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    return [value] if type(value) is dict else value
 
 
 # Each claim must hold one of its values.

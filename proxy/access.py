@@ -34,7 +34,8 @@ def seal_of(token: str, key: str) -> str:
 
 
 class Access:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, earlier: "Access | None" = None) -> None:
+        """`earlier`: under the config before a reload, which must not lose the keys of an issuer that is down."""
         self._principals: dict[bytes, Principal] = {}
         for each in policy.auth.tokens if policy.auth else ():
             workflows = None if each.workflows is None else frozenset(each.workflows)
@@ -44,7 +45,7 @@ class Access:
         if policy.auth and policy.auth.oidc:
             from .identity import oidc  # its libraries cost megabytes
 
-            self.oidc = oidc.Oidc(policy.auth.oidc, policy)
+            self.oidc = oidc.Oidc(policy.auth.oidc, policy, earlier.oidc if earlier else None)
 
     @property
     def token_holders(self) -> list[Principal]:

@@ -92,7 +92,7 @@ class Reloader:
         runtime.catalog, runtime.sender = Catalog(policy, upstreams), Sender(policy)
         runtime.sources = Sources(policy, runtime.catalog, runtime.sender)
         if policy.auth is not None:  # else the generated token stays good
-            self.access = Access(policy)
+            self.access = Access(policy, self.access)
         runtime.journal.policy = policy
         content.withhold(policy.redact is not None)
         self.gate = Gate(copy(runtime), self.access)

@@ -1,6 +1,7 @@
 """Reads a run's rows afresh, judges them, and records the verdict."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -80,7 +81,7 @@ async def verify(
     claim: Claim | None = None,
     secrets: str | None = None,
 ) -> Run:
-    """The run, with its new verdict, which only a claim gets unmasked. `secrets`: those that closing has just erased."""
+    """The run, with its new verdict, which only a claim gets unmasked. `secrets` are those just erased by closing."""
     # A model may send its last write and its claim together.
     await outwait_writes(runtime, run_id, _WAIT_FOR_WRITES)
     tries_left = _TRIES
@@ -105,7 +106,8 @@ async def verify(
 async def verify_as_job(runtime: Runtime, job: Job) -> None:
     run = await runtime.ledger.read(lambda tx: runs.get(tx, job.payload["run"]))
     if run is not None and run.verdict is None and run.secrets != ERASED:
-        await verify(runtime, run.id, job.payload["trigger"])
+        with suppress(Refused):  # purged meanwhile
+            await verify(runtime, run.id, job.payload["trigger"])
 
 
 async def _judge(runtime: Runtime, stored: _Stored, claim: Claim | None) -> JsonObject:

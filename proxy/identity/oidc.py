@@ -19,9 +19,11 @@ _MOST_REMEMBERED = 10_000
 
 
 class Oidc:
-    def __init__(self, settings: OidcSettings, policy: Policy) -> None:
+    def __init__(self, settings: OidcSettings, policy: Policy, earlier: "Oidc | None") -> None:
         self.settings = settings
-        self.issuer = Issuer(settings.issuer)
+        self.issuer: Issuer = (
+            earlier.issuer if earlier and earlier.issuer.url == settings.issuer else Issuer(settings.issuer)
+        )
         self.public_url = policy.public_url or ""
         self._whole = {self.public_url, f"{self.public_url}/", *settings.audience}
         self._endpoints = {self.public_url + _path_of(name): name for name in policy.workflows}

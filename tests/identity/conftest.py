@@ -28,7 +28,7 @@ auth:
     - {name: elsewhere, role: [agent, host, approver, operator], groups: managers, workflows: brief, token: elsewhere}
 """
 CONFIG = SHOP_CONFIG.replace("auth:\n  tokens:\n", OIDC) + (
-    "  brief:\n    token_expires: 3s\n    tools: {get_order: read, delete_order: irreversible}\n"
+    "  brief:\n    token_expires: 200ms\n    tools: {get_order: read}\n"
 )
 
 

@@ -1,6 +1,8 @@
 """The provider's tokens, on the MCP endpoint and the API."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 import httpx2
 import jwt
@@ -178,16 +180,26 @@ async def test_a_token_limited_to_a_workflow_reaches_nothing_of_another(gate, pr
     assert (await gate.api("GET", approval, "ops")).json()["status"] == "pending"
 
 
-async def test_an_approval_outlives_the_runs_token_and_the_host_renews_it(gate, shop):
-    order, agent = shop.new_order(), await gate.hosted("brief")
-    held, path = await agent.call("delete_order", id=order), f"/v1/runs/{agent.run_id}/token"
+async def until_refused(agent):
+    async def is_refused():
+        return (await agent.post("tools/list", {})).status_code == 401
 
-    async def has_expired():
-        return await status_of(gate, agent.token, "brief") == 401
+    await eventually(is_refused)
 
-    await eventually(has_expired)
-    in_meta = await gate.agent("brief").call("get_order", {"stategate/run": agent.token}, id=order)
+
+async def test_a_runs_token_expires_however_it_is_carried(gate, shop):
+    agent = await gate.hosted("brief")
+    await until_refused(agent)
+    in_meta = await gate.agent("brief").call("get_order", {"stategate/run": agent.token}, id=shop.new_order())
     assert in_meta.status == "denied" and "expired" in in_meta.text
+
+
+async def test_an_approval_outlives_the_runs_token_and_the_host_renews_it(gate, shop):
+    order, agent = shop.new_order(), await gate.hosted()
+    held, path = await agent.call("delete_order", id=order), f"/v1/runs/{agent.run_id}/token"
+    with closing(sqlite3.connect(gate.config.with_name("stategate.db"), 30, isolation_level=None)) as ledger:
+        ledger.execute("update runs set token_expires_at = token_expires_at - 86400 where id = ?", [agent.run_id])
+    await until_refused(agent)
     await gate.decide(held.approval)
     assert (await gate.ended(held.approval))["status"] == "executed"
     others = [(await gate.api("POST", path, token)).status_code for token in ("other-app", "elsewhere", "ops")]

@@ -100,6 +100,13 @@ async def test_an_issuer_that_hangs_again_holds_up_no_call(provider, status_of, 
     await eventually(lambda: not fetching.under_way)
 
 
+async def test_a_reload_keeps_the_keys_but_not_the_rights(provider, status_of, tmp_path):
+    assert await status_of(token := provider.minted(URL)) == 200
+    provider.set(fault="down")
+    config = (tmp_path / "stategate.yaml").read_text().replace("agent", "host")
+    assert (await Access(load(tmp_path, config), status_of.access).vouched_for(token)).roles == {"host"}
+
+
 async def test_a_discovery_page_must_name_the_issuer_exactly(provider):
     with pytest.raises(Refused, match="exactly"):
         await issuer.Issuer(f"{provider.url}/").description()
