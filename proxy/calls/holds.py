@@ -82,8 +82,8 @@ async def hold(
         approval.created_at, approval.expires_at = tx.now, tx.now + min(match.rule.expires for match in matches)
         calls.add(tx, call)
         calls.remember(tx, call, fingerprints)
-        lifecycle.open_request(tx, runtime.policy, approval, run)
         held.release(tx)
+        lifecycle.open_request(tx, runtime.policy, approval, run)  # last, since its event locks the audit chain
 
     await runtime.journal.flush_if_possible()  # the request lists the run's earlier calls
     try:

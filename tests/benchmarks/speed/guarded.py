@@ -37,7 +37,7 @@ class Size:
         return replace(self, **{field: 10 * getattr(self, field)})
 
 
-def _config(upstream, size):
+def config_for(upstream, size):
     tools = {
         "read": "read",
         "read_large": "read",
@@ -100,7 +100,7 @@ def stategate(folder, upstream, size):
     folder.mkdir()
     ledger = folder / "stategate.db"
     _fill(ledger, size)
-    with Proxy(folder, json.dumps(_config(upstream, size))) as proxy:
+    with Proxy(folder, json.dumps(config_for(upstream, size))) as proxy:
         target = Target(f"{proxy.url}/mcp", proxy.process.pid, guarded=True)
         yield target
     with closing(sqlite3.connect(ledger)) as connection:

@@ -12,13 +12,13 @@ MOST_MEBIBYTES = 150
 DOCS = Path(__file__).parents[3] / "docs" / "speed.md"
 
 
-def _table(head, rows, alignment):
+def table(head, rows, alignment):
     lines = [head, [{"l": "---", "r": "--:"}[side] for side in alignment], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _verdicts(rows):
-    return _table(["Measure", "Result", "Target", "Verdict"], rows, "lrll")
+    return table(["Measure", "Result", "Target", "Verdict"], rows, "lrll")
 
 
 def at_least(name, ratio, target):
@@ -30,7 +30,7 @@ def at_most(name, value, target, unit="x"):
     return [name, shown, f"{target}{unit} or less", "met" if value <= target else "**missed**"]
 
 
-def _machine():
+def machine():
     return (
         f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()},"
         f" load average {os.getloadavg()[0]:.1f} at the end"
@@ -76,7 +76,7 @@ def _contenders(rounds, memory):
         ]
         for name, mebibytes in memory.items()
     ]
-    return _table(["", *columns, "MiB"], rows, "l" + "r" * (len(columns) + 1))
+    return table(["", *columns, "MiB"], rows, "l" + "r" * (len(columns) + 1))
 
 
 def _growth(rounds, grown):
@@ -110,7 +110,7 @@ def comparison(samples, memory, scale):
         f" {rounds.typical('latency_ms', 'one checked write', OURS):.2f} ms for one caller, and"
         f" {rounds.ratio('cpu_us', ('checked write', OURS), ('write', OURS)):.1f}x the CPU of a plain write."
     )
-    setting = f"{_machine()}; {len(samples['read', OURS])} rounds at scale {scale:g}."
+    setting = f"{machine()}; {len(samples['read', OURS])} rounds at scale {scale:g}."
     return "\n\n".join([setting, _contenders(rounds, memory), _verdicts(verdicts), checked])
 
 
@@ -120,9 +120,9 @@ def soak(calls, memory):
         at_most(f"Most memory over {calls:,} calls", max(memory), MOST_MEBIBYTES, " MiB"),
         at_most("Memory at the end, against a quarter of the way", memory[-1] / memory[len(memory) // 4 - 1], 1.05),
     ]
-    return f"{_machine()}.\n\n{_verdicts(rows)}"
+    return f"{machine()}.\n\n{_verdicts(rows)}"
 
 
-def put_in_docs(section, text):
-    before, mark, rest = DOCS.read_text().partition(f"<!-- {section} -->\n")
-    DOCS.write_text(f"{before}{mark}{text}\n\n{rest[rest.index('<!-- end -->') :]}")
+def put_in_docs(section, text, page=DOCS):
+    before, mark, rest = page.read_text().partition(f"<!-- {section} -->\n")
+    page.write_text(f"{before}{mark}{text}\n\n{rest[rest.index('<!-- end -->') :]}")
