@@ -8,7 +8,7 @@ from ..policies.loading import load_policy
 from .api_access import Api, add_action, run_action
 from .flags import whole_number
 from .printing import finding_lines, moment, print_run, print_table
-from .shared import SUCCESS, CommandError, add_config_flag, exit_code_of, print_json
+from .shared import FAILED_CHECK, SUCCESS, CommandError, add_config_flag, exit_code_of, print_json
 
 run = run_action
 

@@ -1,15 +1,13 @@
 """The variables that expressions see, made from what the ledger holds."""
 
-from datetime import UTC, datetime
-
 from ..ledger.runs import Run
 from ..postconditions.jsontext import JsonObject
 from .runtime import Runtime
 
 
-def run_variables(run: Run) -> JsonObject:
+def run_variables(runtime: Runtime, run: Run) -> JsonObject:
     principal = {"name": run.principal, "groups": run.principal_groups}
-    return {"context": run.context, "principal": principal, "now": datetime.now(UTC)}
+    return {"context": run.context, "principal": principal, "now": runtime.policy.now()}
 
 
 async def other_calls(runtime: Runtime, run_id: str, *, but: str | None = None) -> list[JsonObject]:
