@@ -90,6 +90,7 @@ def _after_a_read(verb: str, rest: list[str]) -> Guess:
     others = [] if verb in vocabulary.PLAIN_READS else [word for word in rest if word in WRITES]
     if set(others) - ALSO_NOUNS or (rest and rest[-1] in WRITES - ALSO_NOUNS):
         return Guess("unsure", "its name has the verbs of a read and of a write")
+    others += ["next"] if "next" in rest else []  # `get_next_job` may take it off a queue
     if others or verb in DOUBTFUL_READS:
         return Guess("read", f'"{(others or [verb])[0]}" in its name may mean a change', verb)
     return Guess("read", verb=verb)

@@ -18,15 +18,15 @@ DOUBTFUL_READS = _set("fetch query verify validate preview analyze analyse summa
 # Only a description opens with these.
 READ_OPENINGS = READS | DOUBTFUL_READS | _set("return display obtain enumerate")
 
-CREATING = _set("create add new insert register open make book file submit post")
+CREATING = _set("create add new insert register open make book file submit post place")
 # The row may not exist yet.
 STORING = CREATING | _set("write put set save store upsert upload")
-UPDATING = _set("update modify edit patch change set put write save replace rename upsert")
+UPDATING = _set("update modify edit patch change set put write save replace rename upsert amend")
 DELETING = _set("delete remove destroy erase purge drop wipe")
 IRREVERSIBLE = DELETING | _set(
     "cancel terminate kill truncate clear prune revoke retire reset revert rollback invalidate void overwrite flush "
     "refund charge pay payout transfer withdraw capture buy sell purchase send publish broadcast notify reply forward "
-    "merge push deploy uninstall shutdown reboot ban force discard"
+    "merge push deploy uninstall shutdown reboot ban force discard deposit debit reimburse resend"
 )
 # To make one of these is to move money, or to reach a person.
 OUTGOING = _set("refund charge payment payout transfer withdrawal message email sms notification")
@@ -43,14 +43,15 @@ WRITES = (
         "lock mark migrate move override pause provision rebuild record refresh reinstate reject release renew reopen "
         "reschedule reserve reship resolve restart restore resume rotate scale schedule share ship sign stage start "
         "stop subscribe suspend switch sync toggle unassign unblock unlink unlock unsubscribe upgrade downgrade "
-        "acknowledge redeem consume claim accept"
+        "acknowledge redeem consume claim accept adjust freeze unfreeze borrow lend exchange rerun reorder fulfil "
+        "fulfill waive reassign reactivate unarchive unpublish mute unmute enqueue dequeue pop"
     )
 )
 # As often a thing as a deed: `commit_list`, `check_refund`.
 ALSO_NOUNS = _set(
     "book file post new open store change patch commit record release schedule share link lock stage claim "
     "refund charge payout transfer purchase reply merge push deploy archive block checkout fork grant invite leave "
-    "duplicate scale switch capture upload import"
+    "duplicate scale switch capture upload import place exchange deposit debit reorder pop"
 )
 CONJUNCTIONS = _set("and or then")
 FILLERS = _set("a an the by of for to id api detail info information data profile status single one")
