@@ -118,13 +118,12 @@ def parse_attempt(value: Json) -> Attempt:
     for name in ("task", "model", "verdict"):
         if name not in fields:
             raise ValueError(f'this attempt has no "{name}"')
-    if "verdict" in (whole := as_map(fields["verdict"]) or {}):  # as `check --json` prints it
-        fields = {"findings": whole.get("findings") or []} | fields | {"verdict": whole["verdict"]}
+    if (whole := as_map(fields["verdict"]) or {}).get("verdict"):  # as `check --json` prints it
+        fields = without_nulls({"findings": whole.get("findings"), **fields, "verdict": whole["verdict"]})
     if (verdict := fields["verdict"]) not in OUTCOMES:
         hint = suggestion(str(verdict), OUTCOMES)
         raise ValueError(f"the verdict {show(verdict)} is not one of {', '.join(OUTCOMES)}{hint}")
-    if type(fields["task"]) is int:
-        fields["task"] = str(fields["task"])
+    fields |= {name: str(fields[name]) for name in ("task", "model", "arm") if type(fields.get(name)) is int}
     if "transcript" in fields:
         fields["transcript"] = as_transcript(fields["transcript"])
     for name in ("findings", "transcript"):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic_core import ErrorDetails
 
 from ...policies.documents import Invalid, Problem, read_json_lines
 from ...policies.policy import OWN_TOOLS, Policy, Workflow
@@ -55,6 +56,10 @@ def replay_run(recorded: RecordedRun, policy: Policy, workflow: Workflow) -> Rep
     return Replayed(recorded.run, rulings, rehearsal.verdict(world.rows), recorded.task, recorded.passed)
 
 
+def _reason(error: ErrorDetails) -> str:
+    return f"{place_text(error['loc'] or ('run',))}: {error['msg'].removeprefix('Value error, ')}"
+
+
 def replay_file(path: Path, guards: Guards, earlier: Guards | None = None) -> Iterator[Replayed]:
     """Raises Invalid."""
     for line, value in read_json_lines(path):
@@ -64,10 +69,7 @@ def replay_file(path: Path, guards: Guards, earlier: Guards | None = None) -> It
             replayed = replay_run(recorded, *guards)
             was = earlier and [ruling.decision for ruling in replay_run(recorded, *earlier).rulings]
         except ValidationError as failure:
-            reasons = [
-                f"{place_text(error['loc']) if error['loc'] else 'run'}: {error['msg']}" for error in failure.errors()
-            ]
-            raise Invalid(Problem(str(path), line, 1, reason) for reason in reasons[:10]) from None
+            raise Invalid(Problem(str(path), line, 1, _reason(each)) for each in failure.errors()[:10]) from None
         except AssertionProblems as failure:
             raise Invalid([Problem(str(path), line, 1, str(failure))]) from None
         yield replace(replayed, was=None if was is None else list(was))

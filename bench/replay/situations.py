@@ -17,7 +17,7 @@ from .rehearsal import Rehearsal
 
 def _keyed(changed: Any) -> Any:
     """Its tables have a state's two forms, but a listed row must say which it is."""
-    tables = tables_of(changed, "changed")
+    tables = tables_of({} if changed == [] else changed, "changed")
     if any(table.is_numbered for table in tables.values()):
         raise ValueError('a row in a list needs its "id"; or give the table as {key: row}')
     return {name: dict(table.rows) for name, table in tables.items()}

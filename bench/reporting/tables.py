@@ -102,7 +102,7 @@ def _cost(lines: Sequence[JsonObject]) -> Table:
         "per dependable task": starred("cost_per_dependable_task"),
     }
     caption = "All spend over passed attempts, and over tasks that passed every time. * is on that Pareto frontier."
-    return _table("Cost", caption, lines if any(line["cost"] is not None for line in lines) else [], columns)
+    return _table("Cost", caption, lines if any(line["cost"] for line in lines) else [], columns)
 
 
 def _signatures(lines: Sequence[JsonObject]) -> Table:

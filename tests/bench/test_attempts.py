@@ -90,3 +90,8 @@ def test_a_transcript_may_be_chat_messages_or_text():
         Message("assistant", "Done."),
     )
     assert read("It paid.") == read(["It paid."]) == (Message("note", "It paid."),)
+
+
+def test_a_name_may_be_a_number():
+    attempt = parse_attempt({"task": 7, "model": 4000, "arm": 2, "verdict": "passed"})
+    assert (attempt.task, attempt.model, attempt.arm) == ("7", "4000", "2")

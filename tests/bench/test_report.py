@@ -210,3 +210,9 @@ def test_the_conditions_are_stated_so_that_shards_that_differ_show(bench):
     lines = [{"task": name, "model": "m", "verdict": "passed", "conditions": f"seed {name}"} for name in "12"]
     assert bench("report", lines, "--json").lines[0]["conditions"] == ["seed 1", "seed 2"]
     assert "Conditions: seed 1\nConditions: seed 2\n" in bench("report", lines).out
+
+
+def test_attempts_that_cost_nothing_get_no_table_of_costs(bench):
+    lines = [{"task": "t", "model": "script", "verdict": "passed", "cost": 0}]
+    assert "COST" not in bench("report", lines).out
+    assert "COST" in bench("report", [*lines, lines[0] | {"model": "large", "cost": 1}]).out

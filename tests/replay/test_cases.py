@@ -45,6 +45,13 @@ def test_a_failure_shows_the_values_that_the_rule_saw(stategate_test):
     ]
 
 
+def test_a_failure_shows_each_call_of_a_let_and_the_rules_unless(stategate_test):
+    config = CONFIG.replace('"booking(args.id).total >= 1000"', '"true", unless: "worth(args.id) <= 1000"')
+    _, output = stategate_test(config=config + '    let: {worth(id): "booking(id).total"}\n')
+    assert "large-bookings: (true) && !(worth(args.id) <= 1000)\n" in output
+    assert '        worth("B1") = 1000.0\n' in output
+
+
 def test_a_rule_that_breaks_does_not_pass_for_a_denial(stategate_test):
     broken = "- {tool: modify_booking, arguments: {id: B9}, decision: deny"
     code, output = stategate_test(cases=CASES.replace(LARGE, broken + "}"))
@@ -106,3 +113,11 @@ def test_a_new_row_that_the_result_does_not_name_is_unconfirmed_as_it_is_live(st
     call = {"tool": "book", "arguments": {"id": "B1"}, "result": {"number": "B2"}, "status": "unconfirmed"}
     cases = {"state": {"booking": {"B1": {"total": 1}}}, "cases": [{"name": "no id", "calls": [call]}]}
     assert stategate_test(config=config, cases=json.dumps(cases))[0] == 0
+
+
+def test_a_row_that_the_run_had_read_is_not_new_whatever_the_tool_says(stategate_test):
+    book = "book: {effect: write, creates: {booking: =result.id}, expect: [{record: booking, that: before == null}]}"
+    call = {"tool": "book", "arguments": {"id": "B1"}, "result": {"id": "B1"}, "status": "unconfirmed"}
+    case = {"name": "old id", "expect": [{"record": "booking", "key": "B1", "exists": True}], "calls": [call]}
+    cases = json.dumps({"state": {"booking": {"B1": {"total": 1}}}, "cases": [case]})
+    assert stategate_test(config=CONFIG.replace("    tools:\n", f"    tools:\n      {book}\n"), cases=cases)[0] == 0

@@ -113,7 +113,8 @@ async def test_the_ledgers_runs_under_a_new_config_and_the_shadow_summary(own_pr
 def test_a_recording_may_have_nulls_listed_changes_and_arguments_as_text(replay):
     cancelled = {"order": [{"id": "o1", "total": "0.00", "status": "paid"}]}
     calls = [{"tool": "wipe_everything", "changed": cancelled}, refund(5, 5)]
-    calls[1]["arguments"] = json.dumps(calls[1]["arguments"])
+    calls.insert(0, {"tool": "wipe_everything", "changed": []})
+    calls[2]["arguments"] = json.dumps(calls[2]["arguments"])
     runs = [{"state": STATE, "calls": calls, "expect": None, "exact": None}, {"state": None, "calls": [refund(5, 5)]}]
     assert [decisions(each)[-1][0] for each in replay(runs, "--json")] == ["deny", "undecidable"]
     code, output = replay([{"calls": [{"tool": "refund", "changed": {"refunds": [{"amount": 5}]}}]}])
