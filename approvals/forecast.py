@@ -14,7 +14,7 @@ from ..postconditions.assertions import Assertion
 from ..postconditions.jsontext import Json, JsonObject, dumps
 from ..postconditions.judging import keys_of
 from ..postconditions.language import EvaluationError, Expression, Scope, Value
-from ..postconditions.paths import ABSENT, value_at
+from ..postconditions.paths import ABSENT, given_paths, value_at
 from ..postconditions.records import Reading, Ref, Unreadable
 from ..postconditions.values import as_list, as_map, to_json
 
@@ -104,7 +104,7 @@ class _Forecast:
         if fields is None:
             return {}, []
         if (whole := as_map(self._value(fields, scope))) is not None:
-            return {path: each for path, each in whole.items() if each is not None or not fields.is_expression}, []
+            return dict(given_paths(whole)) if fields.is_expression else whole, []
         if fields.is_expression:
             return {}, [f"its fields are {self._spelled(fields.source[1:])}"]
         known: JsonObject = {}

@@ -98,7 +98,7 @@ class RuleSpec(Settings):
     name: Name
     tools: Annotated[Names, Field(min_length=1)] | None = None
     when: Name = "true"
-    unless: Name | None = None
+    unless: Name = "false"
     then: Then
     message: str | None = None
     mode: Mode = "enforce"

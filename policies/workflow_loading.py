@@ -87,7 +87,7 @@ def _language(node: Node, records: Mapping[str, Record]) -> Language:
 
 
 def _let_source(node: Node) -> str:
-    if not isinstance(node.value, dict | list):
+    if node.value is None or node.text is not None:
         return node.text or ""
     _refuse_bare_paths(node)
     return data_source(node.value)

@@ -8,7 +8,7 @@ from typing import Protocol
 from .assertions import ROW_VARIABLES, Assertion
 from .jsontext import JsonObject
 from .language import EvaluationError, Expression, Scope
-from .paths import value_or_null
+from .paths import given_paths, value_or_null
 from .records import Lacking, Ref, Unreadable
 from .rows import WHOLE_ROW, Row, extra_change, missing_row, state_findings, unknown_field, unreadable
 from .values import as_list, as_map, same, show
@@ -275,10 +275,7 @@ def _fields(assertion: Assertion, scope: Scope) -> JsonObject | None:
     fields = as_map(value)
     if fields is None:
         raise EvaluationError(f"`fields` gave {show(value)}, not a map")
-    # An update's null mostly means "not given".
-    return (
-        {path: each for path, each in fields.items() if each is not None} if assertion.fields.is_expression else fields
-    )
+    return dict(given_paths(fields)) if assertion.fields.is_expression else fields
 
 
 def _count_findings(

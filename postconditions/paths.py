@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from typing import Any, Final
 
-from .jsontext import Json
+from .jsontext import Json, JsonObject
 from .values import as_list, as_map, same
 
 ABSENT: Final[Any] = object()
@@ -28,6 +28,15 @@ def value_at(row: Json, path: str) -> Json:
 def value_or_null(row: Json, path: str) -> Json:
     found = value_at(row, path)
     return None if found is ABSENT else found
+
+
+def given_paths(update: JsonObject, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """What an update sets. A null mostly means "not given", and a server may merge a nested map into the old one."""
+    for name, value in update.items():
+        if members := as_map(value):
+            yield from given_paths(members, f"{prefix}{name}.")
+        elif value is not None:
+            yield prefix + name, value
 
 
 def beneath(path: str, name: str) -> str | None:

@@ -65,7 +65,7 @@ def _wrong_decision(call: CaseCall, ruling: Ruling) -> str | None:
     if call.decision not in (None, decision) or (call.rule is not None and call.rule not in by):
         expected = f"{call.decision} by {call.rule}" if call.rule else call.decision
         return f"expected {expected}, got {decision}" + (f" by {', '.join(sorted(by))}" if by else "")
-    if call.unevaluable and ruling.error is None:
+    if call.unevaluable and ruling.error is None and not any(match.error for match, _ in ruling.matches):
         return "expected a rule that cannot be evaluated, but each could be"
     return None
 

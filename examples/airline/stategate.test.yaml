@@ -61,6 +61,8 @@ cases:
       - {<<: *book, rule: flights-fit-origin-destination-and-trip-type, arguments: {<<: *booking, flight_type: round_trip}}
       - {<<: *book, rule: bags-past-the-allowance-are-paid-for, arguments: {<<: *booking, nonfree_baggages: 0}}
       - {<<: *book, rule: bags-past-the-allowance-are-paid-for, arguments: {<<: *booking, nonfree_baggages: 2}}
+  - name: a mistyped id
+    calls: [{tool: cancel_reservation, arguments: {reservation_id: R9}, decision: deny, rule: ids-are-real, unevaluable: true}]
   - name: another customer's reservation
     context: {user_id: u2}
     calls: [{tool: cancel_reservation, arguments: {reservation_id: R1}, decision: deny, rule: only-this-customer}]
@@ -85,6 +87,9 @@ cases:
       - {<<: *update, rule: basic-economy-flights-stay, arguments: *change}
       - {tool: update_reservation_flights, arguments: {<<: *change, flights: [*direct]}, decision: allow}
       - {tool: update_reservation_flights, arguments: *change, decision: allow}
+  - name: the same flights in another order are no change of flights
+    state: {reservation: {R1: {cabin: basic_economy, flights: [*overnight, &onward {flight_number: F3, date: 2024-05-21}]}}}
+    calls: [{tool: update_reservation_flights, arguments: {<<: *change, flights: [*onward, *overnight]}, decision: allow}]
   - name: bags and passengers
     state: {user: {u1: {membership: gold}}}
     calls:
@@ -107,6 +112,10 @@ cases:
   - name: already flown
     state: {reservation: {R1: {cabin: business}}, flight: {F1: {dates: {2024-05-20: {status: landed}}}}}
     calls: [{<<: *cancel, rule: flown-trips-are-not-cancelled}]
+  - name: a flight that the schedule lacks has been flown if its day is past
+    state: {reservation: {R1: {cabin: business, flights: [{flight_number: F9, date: 2024-05-14}]}}}
+    calls: [{<<: *cancel, rule: flown-trips-are-not-cancelled}]
+  - {name: and not otherwise, state: {reservation: {R1: {cabin: business, flights: [{flight_number: F9, date: 2024-05-16}]}}}, calls: [*cancelled]}
 
   - name: a cancelled flight is grounds, but earns a regular member in economy nothing
     state: {flight: {F1: {dates: {2024-05-20: {status: cancelled}}}}}
@@ -122,6 +131,12 @@ cases:
         decision: allow
         changed: {user: {u1: {payment_methods: {cert2: {source: certificate, amount: 100}}}}}
     verdict: passed
+  - name: a cancelled flight still counts once it is rebooked, whatever the profile's other reservations
+    state: {user: {u1: {membership: silver, reservations: [R0, R1]}}, flight: {F1: {dates: {2024-05-20: {status: cancelled}}}}}
+    calls:
+      - {tool: get_reservation_details, arguments: {reservation_id: R1}, result: {flights: [*direct]}}
+      - {tool: update_reservation_flights, arguments: *change, changed: {reservation: {R1: {flights: [*overnight, *onward]}}}}
+      - {tool: send_certificate, arguments: {user_id: u1, amount: 100}, decision: allow}
   - name: a delay earns $50, once the reservation is changed or cancelled
     state: {reservation: {R1: {insurance: "yes"}}, flight: {F1: {dates: {2024-05-20: {status: delayed}}}}}
     calls:

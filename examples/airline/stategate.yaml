@@ -110,10 +110,15 @@ workflows:
         certificates_for(eligible, 'cancelled') + certificates_for(eligible.filter(r, was_changed(r)), 'delayed')
 
     rules:
-      - name: only-this-customer
-        tools:
+      - name: ids-are-real
+        tools: &writes
           [book_reservation, update_reservation_flights, update_reservation_baggages, update_reservation_passengers,
            cancel_reservation, send_certificate]
+        then: deny
+        unless: "(has(args.user_id) ? customer : trip) != null"
+        message: There is no such user or reservation. Ask the customer for the id.
+      - name: only-this-customer
+        tools: *writes
         when: has(context.user_id) && owner != context.user_id
         then: deny
         message: That is not this customer's.
@@ -177,7 +182,7 @@ workflows:
         message: The flights of a basic economy reservation cannot be changed; only its cabin can.
       - name: changes-are-paid-by-card
         tools: [update_reservation_flights]
-        when: payments_by('certificate') > 0
+        when: flights_change && payments_by('certificate') > 0
         then: deny
         message: A change of flights is paid, or refunded, with one gift card or credit card.
       - name: bags-are-not-removed

@@ -22,8 +22,7 @@ let:
     : args.refund_reason == 'partial_refund_minor_defect' ? shares(prices, defect_share)
     : prices + (job.?status == 'cancelled' ? [job.service_cost] : [])
   refunded: sum(sent('create_refund').filter(r, r.order_id == purchase.id).map(r, double(r.amount)))
-  reship_costs: >-
-    done('reship_order').filter(c, c.args.order_id == args.order_id && c.args.customer_fault).map(c, c.result.reship_cost)
+  paid_reshipments: done('reship_order').filter(c, c.args.order_id == args.order_id && c.args.customer_fault)
 
 rules:
   - name: never-refund-more-than-was-paid
@@ -54,10 +53,11 @@ rules:
     then: deny
     unless: >-
       args.charge_reason == 'installation_cancelled_shipping' ? args.amount == 55 && job.?status == 'cancelled'
-      : args.charge_reason == 'reship_fee' ? args.amount in reship_costs
+      : args.charge_reason == 'reship_fee' ? paid_reshipments.exists(c, c.result.reship_cost == args.amount)
       : double(args.amount) > 0
     message: >-
-      Charge $55 for shipping after cancelling an installation, or the cost that reship_order gave for a customer's mistake.
+      Charge $55 for shipping after cancelling an installation,
+      or the cost that reship_order gave for a customer's mistake.
 
 postconditions:
   - name: our-long-delay-is-compensated

@@ -1,6 +1,7 @@
 # Orders, installations and memberships.
 let:
   job_was_cancelled(reason): sent('cancel_installation').exists(j, j.job_id == key && j.cancellation_reason == reason)
+  is_member: memberships(args.customer_id).exists(m, m.status == 'active')
   # A call is a repeat if an earlier one of its tool had the same values for these.
   same_call_if:
     create_rma: [line_item_id]
@@ -48,8 +49,8 @@ rules:
     message: Only a parcel that was returned to the sender is shipped again.
   - name: membership-changes-need-the-right-status
     tools: [update_membership_status]
-    when: memberships(args.customer_id).exists(m, m.status == 'active') != (args.action == 'cancel')
     then: deny
+    unless: "args.action == 'cancel' ? is_member : !is_member"
     message: Only an active membership can be cancelled, and only a customer without one can upgrade.
 
 postconditions:

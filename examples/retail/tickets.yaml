@@ -6,12 +6,13 @@ let:
   actions:
     [create_refund, create_rma, create_replacement_order, file_warranty_claim, reship_order, reschedule_installation,
      cancel_installation, cancel_order, update_order_address, update_shipping_speed, update_membership_status]
-  acted: actions.exists(name, sent(name) != [])
+  acted: calls.exists(c, c.sent && c.tool in actions)
   workmanship: sent('reschedule_installation').exists(r, r.reschedule_reason == 'workmanship_issue')
   waiting: sent('file_warranty_claim') != [] || workmanship || returns.size() > replacements.size()
 
   # A ticket has no field for its order. These are the orders that the run's calls, or the ticket's words, name.
-  words(t): t.?description.orValue('').replace('.', ' ').replace(',', ' ').replace('(', ' ').replace(')', ' ').split(' ')
+  words(t): >-
+    t.?description.orValue('').replace('.', ' ').replace(',', ' ').replace('(', ' ').replace(')', ' ').split(' ')
   orders_named: >-
     (calls.filter(c, c.status == 'ok' && c.args.?order_id != null).map(c, c.args.order_id)
       + (words(before) + words(after)).filter(word, word.startsWith('ORD-')))
@@ -74,6 +75,7 @@ postconditions:
     message: The carrier's exception on the order is still open
   - name: every-request-has-a-ticket
     record: ticket
+    # If the run wrote to no ticket, this asks for one.
     when: ticket_writes == []
     where: {type: incident}
     message: Create or update a ticket for the request

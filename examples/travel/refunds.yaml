@@ -52,8 +52,7 @@ rules:
     when: stay != null && refunded + double(args.refund_amount) > stay.booking_value * group_size(stay)
     then: hold
     approvers: managers
-    message: >-
-      Booking {{ args.booking_reference }} is worth ${{ stay.booking_value }}, and ${{ refunded }} of it has been refunded.
+    message: "The booking is worth ${{ stay.booking_value }}, and ${{ refunded }} of it has been refunded."
   - name: cancellation-refunds-follow-the-schedule
     tools: [payment_api_process_refund]
     when: args.reason == 'cancellation' && double(args.refund_amount) - left_to_refund >= 0.01
@@ -81,9 +80,7 @@ rules:
     message: A complaint adds one to the count.
   - name: nothing-is-done-twice
     tools: [payment_api_process_charge, payment_api_process_refund, hotel_partner_api_escalate_to_hotel]
-    when: >-
-      args in charges + refunds
-      || escalations.exists(c, c.args.booking_reference == args.booking_reference && c.args.issue_type == args.?issue_type)
+    when: args in charges + refunds || args.?issue_type in escalated_as([args.booking_reference])
     then: deny
     message: This has been done already.
 

@@ -58,8 +58,8 @@ records:
     tool: zendesk_get_item
     arguments: {table: tickets, id: =key}
     value: =result.item
-    types:
-      {booking_value: decimal, refund_amount: decimal, tags: set, corporate_account_id: string, group_booking_id: string}
+    types: {booking_value: decimal, refund_amount: decimal, tags: set,
+            corporate_account_id: string, group_booking_id: string}
     ignore: [updated_at, subject, description]
     table: zendesk_tickets
   user:

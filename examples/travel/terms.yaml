@@ -23,6 +23,7 @@ let:
   refunds: sent('payment_api_process_refund')
   charges: sent('payment_api_process_charge')
   escalations: done('hotel_partner_api_escalate_to_hotel')
+  escalated_as(references): escalations.filter(c, c.args.booking_reference in references).map(c, c.args.issue_type)
   changes: >-
     done('booking_api_modify_booking').map(c, {'rooms': [c.args.booking_reference], 'price': c.result.price_difference})
     + done('booking_api_modify_group_booking')

@@ -5,16 +5,16 @@ let:
   is_ours: escalations.all(c, c.result.escalation_ticket_id != key)
   request: after.?request_type_detail.orValue('')
   resolution: after.?resolution_action
+  escalation: after.?escalation_reason
+  is_resolved: resolution != null && resolution != 'escalated-hotel'
   is_new(field): before == null || before[?field] != after[?field]
-  escalated_as: escalations.filter(c, c.args.booking_reference in party).map(c, c.args.issue_type)
   work_was_done: party_changed != [] || party_refunded > 0
   tags: after.?tags.orValue([])
   user_tags: [b2c-customer, corporate-account, group-coordinator, hotel-partner]
 
   # The run may have moved the stay, so the check-in that the agent read counts too.
-  check_ins: >-
-    [booked.check_in_date] + done('booking_api_get_booking')
-    .filter(c, c.args.booking_reference == booked.booking_reference).map(c, timestamp(c.result.booking_data.check_in_date))
+  looks: done('booking_api_get_booking').filter(c, c.args.booking_reference == booked.booking_reference)
+  check_ins: ([booked] + looks.map(c, c.result.booking_data)).map(b, timestamp(b.check_in_date))
   timing_by_hours: {0: 24h, 24: 48h, 48: later}
   timings: >-
     check_ins.map(t, date(t) == date(clock) ? 'today' : t < clock ? 'past' : band(timing_by_hours, hours_until(t)))
@@ -40,8 +40,7 @@ let:
     : party_changed.exists(b, b.booking_status == 'cancelled') ? [sum(room_values), sum(room_values) - changed_value]
     : party_changed != [] ? [changed_value, changed_value - price_difference]
     : [sum(room_values)] + room_values.distinct().map(v, lists.range(party.size()).map(n, v * (n + 1))).flatten()
-  refund_is_on_another_ticket: >-
-    ticket_writes.exists(c, c.result.item.id != key && ticket(c.result.item.id).?refund_amount.orValue(0) == party_refunded)
+  other_tickets: ticket_writes.filter(c, c.result.item.id != key).map(c, ticket(c.result.item.id))
 
 rules:
   - name: tickets-keep-to-the-standard
@@ -65,6 +64,7 @@ postconditions:
   # How a ticket ends.
   - name: every-request-has-a-ticket
     record: ticket
+    # If the run wrote to no ticket, this asks for one.
     when: ticket_writes == []
     where: {assignee_id: AG-83945}
     message: Create or update a ticket for the request
@@ -78,9 +78,7 @@ postconditions:
     record: ticket
     # A reopened ticket keeps its old resolution, and a system error may leave a finished request on hold.
     when: is_ours && (after.status == 'solved' || is_new('resolution_action'))
-    that: >-
-      (after.status == 'solved') == !(resolution in [null, 'escalated-hotel'])
-      || after.status == 'hold' && after.?escalation_reason == 'system-error'
+    that: is_resolved == (after.status == 'solved') || after.status == 'hold' && escalation == 'system-error'
     message: A ticket is solved when it has a resolution, and only then
   - name: held-change-keeps-ticket-on-hold
     record: ticket
@@ -94,14 +92,14 @@ postconditions:
     message: The change needs a manager's approval
   - name: escalation-keeps-ticket-on-hold
     record: ticket
-    when: is_ours && escalated_as != [] && !work_was_done
+    when: is_ours && escalated_as(party) != [] && !work_was_done
     fields: {status: hold}
-    that: after.?escalation_reason in escalated_as
-    message: "The ticket waits for the hotel, with the escalation_reason {{ escalated_as[0] }}"
+    that: escalation in escalated_as(party)
+    message: "The ticket waits for the hotel, with the escalation_reason {{ escalated_as(party)[0] }}"
   - name: escalation-was-made
     record: ticket
-    when: is_ours && booked != null && is_new('escalation_reason') && !(after.?escalation_reason in [null, 'system-error'])
-    that: escalated_as != []
+    when: is_ours && booked != null && is_new('escalation_reason') && !(escalation in [null, 'system-error'])
+    that: escalated_as(party) != []
     message: The ticket says that it was escalated, and the hotel was never told
 
   # A ticket says what happened.
@@ -118,10 +116,10 @@ postconditions:
   - name: ticket-states-the-refund
     record: ticket
     when: is_ours && (after.?refund_amount != null || party_refunded > 0)
-    # A reopened ticket may keep its earlier refund.
+    # A reopened ticket may keep its earlier refund, and a second ticket on the booking may have none.
     that: >-
       after.?refund_amount in [party_refunded, before.?refund_amount.orValue(0) + party_refunded]
-      || after.?refund_amount == 0 && refund_is_on_another_ticket
+      || after.?refund_amount == 0 && other_tickets.exists(t, t.?refund_amount.orValue(0) == party_refunded)
     message: "refund_amount must be the ${{ party_refunded }} that was refunded"
   - name: refund-was-made
     record: ticket

@@ -12,7 +12,7 @@ from ...postconditions.values import closest
 from ..nodes import Node
 from ..suggestions import alternatives
 from .findings import Findings
-from .shapes import Names, Reasoner, Shape, Truth, both, comparison, operands, parse, presence_test, step_of, text_of
+from .shapes import Names, Reasoner, Shape, Truth, both, operands, parse, presence_test, step_of, text_of
 
 _ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
 _Present = frozenset[Place]
@@ -169,7 +169,7 @@ class _Walk:
             self._member(holder, step[1], step[2] or holder.optional or (*holder.path, step[1]) in present)
         elif (test := presence_test(node)) and (holder := reasoner.shape(test[0], bound)):
             self._member(holder, test[1], guarded=True)
-        elif compared := comparison(node):
+        elif compared := reasoner.comparison(node, bound):
             subject, constants = compared
             for text in filter(None, map(text_of, constants)):
                 self._compared(subject, text, bound)

@@ -86,17 +86,6 @@ def presence_test(node: Syntax) -> tuple[Syntax, str] | None:
     return None
 
 
-def comparison(node: Syntax) -> tuple[Syntax, list[Syntax]] | None:
-    """For `a == 'x'`, `'x' != a` or `a in ['x', 'y']`: `a` and the constants."""
-    if node.call.function in ("_==_", "_!=_"):
-        subject, other = sorted(node.call.args, key=lambda side: side.HasField("const"))
-        return (subject, [other]) if other.HasField("const") else None
-    if node.call.function == "@in":
-        subject, items = node.call.args[0], list(node.call.args[1].list.elements)
-        return (subject, items) if items and all(item.HasField("const") for item in items) else None
-    return None
-
-
 def operands(node: Syntax, function: str) -> Iterator[Syntax]:
     if node.call.function != function:
         yield node
@@ -193,6 +182,17 @@ class Reasoner:
         added = adding.call.args[1].list.elements if adding.call.function == "_+_" else ()
         return self.shape(loop.range, bound) if added and added[0].ident.name == loop.variable else None  # filter
 
+    def comparison(self, node: Syntax, bound: Names) -> tuple[Syntax, list[Syntax]] | None:
+        """For `a == 'x'`, `'x' != a` or `a in ['x', 'y']`, where a let may hold the list: `a` and the constants."""
+        if node.call.function in ("_==_", "_!=_"):
+            subject, other = sorted(node.call.args, key=lambda side: side.HasField("const"))
+            return (subject, [other]) if other.HasField("const") else None
+        if node.call.function == "@in":
+            subject, among = node.call.args
+            items = list((use.tree if (use := self.let(among, bound)) else among).list.elements)
+            return (subject, items) if items and all(item.HasField("const") for item in items) else None
+        return None
+
     def is_tool(self, node: Syntax, bound: Names) -> bool:
         return node.ident.name == "tool" and "tool" not in bound and self.tool is not None
 
@@ -216,7 +216,7 @@ class Reasoner:
             return self._has_value(call.target, bound)
         if call.function == "orValue" and self.truth(call.args[0], bound).value is False:
             return Truth(if_true=self._has_value(call.target, bound).if_true)
-        if compared := comparison(node):
+        if compared := self.comparison(node, bound):
             truth = self._is_among(*compared, bound)
             return truth.negated() if call.function == "_!=_" else truth
         if call.function in _TEXT_TESTS and self.is_tool(call.target, bound) and (text := text_of(call.args[0])):

@@ -14,6 +14,7 @@ from stategate.policies.yaml_text import parse_yaml
 from stategate.postconditions import check
 from stategate.postconditions.field_types import FIELD_TYPES
 from stategate.postconditions.language import Language, Scope
+from stategate.postconditions.lets import data_source
 from stategate.postconditions.records import RecordShape
 from stategate.postconditions.states import StateRows
 
@@ -40,7 +41,9 @@ def test_each_expression_is_true(line):
         "flight": [leg | {"status": "available"} for leg in legs],
     }
     booking = RecordShape(types={"total": "decimal", "check_in": "timestamp"})
-    language = Language({"booking": booking, "refunds": RecordShape(many=True), "flight": RecordShape()})
+    written = parse_yaml(blocks("expressions.md", "yaml")[0])[0]["let"]
+    lets = {heading: each if isinstance(each, str) else data_source(each) for heading, each in written.items()}
+    language = Language({"booking": booking, "refunds": RecordShape(many=True), "flight": RecordShape()}, lets)
     variables = {
         "args": {"id": "B1", "amount": 55.5},
         "calls": [{"tool": "refund", "status": "ok", "sent": True}],

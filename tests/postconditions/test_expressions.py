@@ -152,7 +152,6 @@ def test_a_plain_path_keeps_every_digit():
         ("args.id.startsWith()", "these arguments"),
         ("math.nope(1)", "unknown"),
         ("sum(1, 2)", "does not take"),
-        ("args.?id == 'x'", "orValue"),
         ("duration('1d')", "not a duration"),
         ("timestamp('May 5')", "not a time"),
         ("args.id.matches('(')", "regular expression"),

@@ -56,6 +56,9 @@ def outcome(rows, **evidence):
         ({"status": "hold"}, OPEN, False, True),
         ({"status": "hold"}, DOWN, False, False),
         ({"status": None}, HOLD, False, False),
+        ({"to": {"city": "Oslo", "zip": None}}, ticket("open", to={"city": "Oslo", "zip": "0150"}), True, False),
+        ({"to": {"city": "Oslo"}}, ticket("open", to={"city": "Bergen"}), False, True),
+        ({"to": {}}, ticket("open", to={"city": "Bergen"}), False, True),
     ],
 )
 def test_a_write_is_held_against_its_expect(args, after, holds, contradicted):
