@@ -26,6 +26,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_LONGEST_YAML = 4_000_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -72,10 +73,13 @@ class Document:
         return Problem(self.file, *spot.position(at_key=at_key), message)
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, *, most: int | None = None) -> str:
     """The file's text with plain newlines, whatever its byte order mark, line ends or compression."""
     with _opened(path) as stream:
-        return _decoded(path, stream.read(), 1)
+        text = stream.read(-1 if most is None else most + 1)
+    if most is not None and len(text) > most:
+        raise Invalid([Problem(str(path), 1, 1, f"the file is longer than the limit of {most:,} characters")])
+    return _decoded(path, text, 1)
 
 
 def load_yaml(path: str | Path) -> Document:
@@ -87,7 +91,7 @@ def load_yaml(path: str | Path) -> Document:
 
 def read_yaml(path: str | Path) -> tuple[Document, list[Problem]]:
     """Like `load_yaml`, but returns the problems that leave the rest of the file readable."""
-    text = read_text(path)
+    text = read_text(path, most=_LONGEST_YAML)
     data, root, mistakes = parse_yaml(text)
 
     def placed(mistake: Mistake) -> Problem:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from ..postconditions.jsontext import Json, JsonObject
+from ..postconditions.patterns import finder
 from .results import as_items, as_object
 
 _ANY_TYPE = frozenset({"null", "boolean", "string", "number", "integer", "array", "object"})
@@ -211,6 +212,6 @@ def _item(part: JsonObject, index: int) -> Json:
 
 def _matches(pattern: str, name: str) -> bool:
     try:
-        return re.search(pattern, name) is not None
+        return finder(pattern)(name)
     except re.error:
         return False

@@ -271,7 +271,7 @@ class SlackSettings(Settings):
     channel: Name
     channels: dict[str, Name] = {}
     users: dict[str, SlackUser] = {}
-    api_url: Url = "https://slack.com/api"
+    api_url: Url = Field(default="https://slack.com/api", repr=False)
 
 
 class Limits(Settings):

@@ -18,7 +18,10 @@ from ..postconditions.jsontext import Json, JsonObject, loads
 Position = tuple[int, int]
 
 _MAX_DEPTH = 100
+_MAX_VALUES = 250_000
 _MAX_ALIASED_VALUES = 100_000
+# Long text counts as several values.
+_CHARACTERS_PER_VALUE = 100
 _WORDS: JsonObject = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -121,6 +124,7 @@ class _Builder:
         self._stream = stream
         self._anchors: dict[str, tuple[Json, Spot]] = {}
         self._aliased = 0
+        self._values = 0
 
     def document(self) -> tuple[Json, Spot]:
         found: tuple[Json, Spot] | None = None
@@ -137,6 +141,9 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> tuple[Json, Spot]:
         spot = Spot(_position(event.start_mark))
         self.reached = spot.start
+        self._values += 1
+        if self._values > _MAX_VALUES:
+            raise Mistake(spot.start, f"the file holds more than {_MAX_VALUES:,} keys and values")
         if depth > _MAX_DEPTH:
             raise Mistake(spot.start, f"this is nested more than {_MAX_DEPTH} levels deep")
         if isinstance(event, events.AliasEvent):
@@ -180,6 +187,7 @@ class _Builder:
             self._report(spot, "this text holds a NUL character")
             text = "?"
         spot.text = text
+        spot.size += len(text) // _CHARACTERS_PER_VALUE
         return text if event.style else _plain_value(text)
 
     def _list(self, spot: Spot, depth: int) -> list[Json]:

@@ -17,6 +17,9 @@ class TooCostly(ValueError):
 
 
 class Budget(Protocol):
+    # The work has left the thread that made its scope. What the runtime allocated there cannot be used here.
+    is_aside: bool
+
     def allows_more(self) -> bool:
         """Once false, it stays so until the outermost expression is settled."""
         ...

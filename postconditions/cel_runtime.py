@@ -102,9 +102,8 @@ def _parsed_class() -> Any:
 
 
 def _call_back(words: list[Any]) -> Any:
-    if not allows_more():
-        raise ValueError("the budget is spent")
-    return _callback.get()(words)
+    # Once the budget is spent no answer counts.
+    return _callback.get()(words) if allows_more() else None
 
 
 @cache

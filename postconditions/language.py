@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from . import cel_runtime
+from .budgets import BUDGET
 from .cel_functions import FUNCTIONS, OPERATORS, TYPES_HINT, text_of
 from .cel_metering import metered
 from .cel_rewriting import LET, PARAMETER, READ, USABLE, Rewriter, plain_path
@@ -136,7 +137,9 @@ class Scope:
 
     def activation(self, names: frozenset[str]) -> tuple[Activation, bool]:
         """These variables as the runtime takes them, and whether any holds an unusable value."""
-        if names not in self._activations:
+        # Aside, each expression's memory is its own, and is freed at its end.
+        kept = {} if (budget := BUDGET.get()) and budget.is_aside else self._activations
+        if names not in kept:
             values: dict[str, Any] = {}
             tainted = False
             for name in names:
@@ -146,8 +149,8 @@ class Scope:
                         converted = self._variables[name] = Converted(original)
                     values[name] = converted.value
                     tainted |= converted.tainted
-            self._activations[names] = cel_runtime.activate(values), tainted
-        return self._activations[names]
+            kept[names] = cel_runtime.activate(values), tainted
+        return kept[names]
 
     def converted_row(self, ref: Ref, reading: Reading) -> Converted | Unreadable:
         known = self._rows.get(ref)

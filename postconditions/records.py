@@ -1,6 +1,5 @@
 """Rows, the keys that name them, and what a read of one can give."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias
 from .field_types import FIELD_TYPES, apply_types
 from .jsontext import Json, JsonObject, dumps
 from .paths import differences
+from .patterns import finder
 from .values import as_list, as_map, as_number, number_text, suggestion
 
 
@@ -78,7 +78,7 @@ class RecordShape:
     def _accepts_part(self, part: Json) -> bool:
         if not ("\0" not in part if isinstance(part, str) else as_number(part) is not None):
             return False
-        return self.key_pattern is None or re.fullmatch(self.key_pattern, key_text(part)) is not None
+        return self.key_pattern is None or finder(self.key_pattern, whole=True)(key_text(part))
 
     def typed(self, reading: Reading) -> Any:
         """The reading with `types` applied; Unreadable if a value does not parse."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from .budgets import keep_to_budget
 from .field_types import apply_types, types_at
 from .jsontext import Json, JsonObject
 from .paths import ABSENT, differences, value_at, value_or_null
@@ -67,6 +68,7 @@ class Row:
 
     def holds(self, side: Any, path: str, expected: Json) -> bool:
         """Is this the value at that path? An absent field is null here."""
+        keep_to_budget()
         try:
             expected = apply_types(expected, types_at(self.shape.types, path))
         except ValueError:

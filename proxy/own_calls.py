@@ -13,6 +13,7 @@ from .calls.checks import sentence
 from .calls.replies import OUTCOME, outcome_of, reply_to, text_block
 from .calls.rounds import open_questions
 from .calls.unknowns import look_again
+from .front.sizes import assertions_fault
 from .runtime import Runtime
 from .verification import Claim, verify
 
@@ -48,6 +49,8 @@ async def claim_done(runtime: Runtime, workflow: Workflow, run: Run, call: Call,
     summary, changes = call.arguments.get("summary"), call.arguments.get("changes")
     if not isinstance(summary, str) or call.arguments.keys() - {"summary", "changes"}:
         raise _bad_arguments('claim_done takes a "summary", which is text, and optionally "changes".')
+    if fault := assertions_fault(changes):
+        raise _bad_arguments(f'"changes" {fault}. Name only the rows and fields that you changed, or leave it out.')
     if changes is not None and (problems := claim_problems(changes, workflow.language)):
         raise _bad_arguments(" ".join(map(sentence, problems[:_MOST_FINDINGS_IN_TEXT])))
     run = await verify(runtime, run.id, "claim", actor=actor, claim=Claim(summary, changes))

@@ -6,6 +6,7 @@ import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
+from fastapi.routing import APIRoute
 
 from ...approvals.states import Refused
 from ...ledger.transaction import LedgerUnavailable
@@ -46,6 +47,26 @@ async def scrape(runtime: Services) -> Response:
     return Response(instruments.prometheus_text(), media_type=instruments.CONTENT_TYPE)
 
 
+_ROUTERS = (
+    _health,
+    runs.router,
+    approvals.router,
+    callbacks.router,
+    deliveries.router,
+    metadata.router,
+    *PAGES,
+)
+
+
+async def _wrong_method(request: Request, _error: Exception) -> Response:
+    """The framework's own answer names only the first of a path's methods."""
+    routes = [route for router in _ROUTERS for route in router.routes if isinstance(route, APIRoute)]
+    allowed = {
+        method for route in routes if route.path_regex.match(request.scope["path"]) for method in route.methods or ()
+    }
+    return json_response({"detail": "Method Not Allowed"}, 405, {"Allow": ", ".join(sorted(allowed)) or "GET"})
+
+
 async def _error_response(_request: Request, error: Exception) -> Response:
     if isinstance(error, Refused):
         return json_response({"detail": str(error)}, error.status)
@@ -60,16 +81,9 @@ def create_api(runtime: Runtime, access: Access) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="stategate", version=version("stategate"), docs_url=None, redoc_url=None)
     app.state.runtime, app.state.access, app.state.readiness = runtime, access, Readiness(runtime)
-    for router in (
-        _health,
-        runs.router,
-        approvals.router,
-        callbacks.router,
-        deliveries.router,
-        metadata.router,
-        *PAGES,
-    ):
+    for router in _ROUTERS:
         app.include_router(router)
     for error in (Refused, RequestValidationError, LedgerUnavailable):
         app.add_exception_handler(error, _error_response)
+    app.add_exception_handler(405, _wrong_method)
     return app

@@ -4,13 +4,14 @@ from fastapi import Response
 
 from ...approvals import deliveries
 from ...approvals.deliveries import DeliveryStatus
+from . import shapes
 from .common import Cursor, Id, Limit, Services, json_response, new_router, page_response
 from .runs import Operator
 
 router = new_router("/v1/deliveries")
 
 
-@router.get("")
+@router.get("", response_model=shapes.Page[shapes.Delivery])
 async def list_deliveries(
     runtime: Services, operator: Operator, status: DeliveryStatus | None = None, after: Cursor = None, limit: Limit = 50
 ) -> Response:
@@ -20,7 +21,7 @@ async def list_deliveries(
     return page_response(found, limit)
 
 
-@router.post("/{delivery_id}/retry")
+@router.post("/{delivery_id}/retry", response_model=shapes.Delivery)
 async def retry_delivery(delivery_id: Id, runtime: Services, operator: Operator) -> Response:
     policy = runtime.policy
     return json_response(await runtime.ledger.write(lambda tx: deliveries.retry(tx, policy, operator, delivery_id)))

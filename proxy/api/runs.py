@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from ...approvals import erasure, lifecycle, queries
 from ...approvals.masking import masker_of
@@ -42,7 +42,8 @@ def _for_a_header(secret: str) -> str:
     return secret
 
 
-Secrets = Annotated[dict[str, Annotated[str, AfterValidator(_for_a_header)]], Field(max_length=16)]
+_SECRET_SCHEMA = WithJsonSchema({"type": "string", "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": LONGEST_VALUE})
+Secrets = Annotated[dict[str, Annotated[str, AfterValidator(_for_a_header), _SECRET_SCHEMA]], Field(max_length=16)]
 
 
 class Renewal(Body):

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
+from json import JSONDecodeError
 
 from ...policies.results import as_object
+from ...policies.settings import Limits
 from ...postconditions.jsontext import Json, JsonObject, loads, loads_strict
 from ..messages import RpcError
+from ..upstreams.framing import Unparsed
 from ..upstreams.headers import NAME_BEARING_METHODS, decode_header_value
 from ..upstreams.protocol import (
     CLIENT_CAPABILITIES_META_KEY,
@@ -21,6 +23,7 @@ from ..upstreams.protocol import (
     is_array,
     is_object,
 )
+from .sizes import count_fault
 
 RequestId = str | int
 
@@ -56,15 +59,14 @@ def usable_id(value: Json) -> RequestId | None:
     return value if type(value) is int or type(value) is str else None
 
 
-def parse(body: bytes, depth: int) -> Message | None:
+def parse(body: bytes, limits: Limits) -> Message | None:
     """None for a reply, which has no meaning here: we send clients no requests. Raises BadMessage."""
+    if len(body) > limits.request_values and (fault := count_fault(body, limits.request_values)):
+        raise BadMessage(INVALID_PARAMS, fault, Unparsed.of(body).message_id())
     try:
         message = loads_strict(body)
     except ValueError as error:
-        request_id = None
-        with suppress(ValueError):  # so that the client can tell which request failed
-            request_id = usable_id(as_object(loads(body)).get("id"))
-        raise BadMessage(PARSE_ERROR, f"Parse error: {str(error)[:200]}", request_id) from None
+        raise BadMessage(PARSE_ERROR, f"Parse error: {str(error)[:200]}", _id_in(body)) from None
     if not is_object(message):
         fault = "Batches are not supported" if is_array(message) else "The message is not a JSON object"
         raise BadMessage(INVALID_REQUEST, f"{fault}: send one JSON-RPC request at a time")
@@ -80,11 +82,21 @@ def parse(body: bytes, depth: int) -> Message | None:
         raise BadMessage(INVALID_REQUEST, '"method" must be a string', request_id)
     if params is not None and not is_object(params):
         raise BadMessage(INVALID_REQUEST, '"params" must be an object', request_id)
-    might_be_deep = body.count(b"{") + body.count(b"[") > depth + _ENVELOPE_DEPTH
-    if (might_be_deep or _SUSPECT_ESCAPE.search(body)) and (fault := content_fault(message, depth)):
+    might_be_deep = body.count(b"{") + body.count(b"[") > limits.depth + _ENVELOPE_DEPTH
+    if (might_be_deep or _SUSPECT_ESCAPE.search(body)) and (fault := content_fault(message, limits.depth)):
         raise BadMessage(INVALID_PARAMS, fault, request_id)
     params = params or {}
     return Message(request_id, method, params, optional_object(params, "_meta", request_id))
+
+
+def _id_in(refused: bytes) -> RequestId | None:
+    """So that the client can tell which request failed."""
+    try:
+        return usable_id(as_object(loads(refused)).get("id"))
+    except JSONDecodeError:
+        return None
+    except ValueError:  # it may well be JSON, but is past a limit
+        return Unparsed.of(refused).message_id()
 
 
 def optional_object(params: JsonObject, key: str, request_id: RequestId | None) -> JsonObject:

@@ -5,6 +5,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from ...postconditions.jsontext import JsonObject, dump_bytes
@@ -42,14 +43,18 @@ async def serve_stdio(reloader: Reloader, workflow: str, run: str | None) -> Non
 def _read_input() -> asyncio.Queue[bytes]:
     """An empty chunk is the end."""
     loop = asyncio.get_running_loop()
-    chunks: asyncio.Queue[bytes] = asyncio.Queue()
+    chunks: asyncio.Queue[bytes] = asyncio.Queue(4)
+
+    def put(chunk: bytes) -> None:
+        """Waits for room, so that a client that writes faster than we read fills its pipe and not our memory."""
+        asyncio.run_coroutine_threadsafe(chunks.put(chunk), loop).result()
 
     def read() -> None:
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError, CancelledError):  # the loop has closed
             with suppress(OSError):
                 while chunk := os.read(0, 256 * 1024):
-                    loop.call_soon_threadsafe(chunks.put_nowait, chunk)
-            loop.call_soon_threadsafe(chunks.put_nowait, b"")
+                    put(chunk)
+            put(b"")
 
     threading.Thread(target=read, name="stdin", daemon=True).start()
     return chunks
@@ -105,7 +110,7 @@ class _Session:
             if isinstance(line, Unparsed):
                 fault = f"The request is larger than the limit of {self._limits.request_bytes} bytes"
                 raise BadMessage(INVALID_REQUEST, fault, line.message_id())
-            if line.strip() and (message := parse(line.removeprefix(b"\xef\xbb\xbf"), self._limits.depth)):
+            if line.strip() and (message := parse(line.removeprefix(b"\xef\xbb\xbf"), self._limits)):
                 self._dispatch(message)
         except BadMessage as error:
             self._send(error_reply(error.request_id, error))

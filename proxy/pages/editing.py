@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import quote, unquote
 
 from ...approvals.states import Refused
@@ -9,6 +10,8 @@ from ...postconditions.jsontext import Json, JsonObject, loads_strict
 from ...postconditions.values import as_map
 from ..front.parsing import content_fault
 from .text import escaped_json, hidden_in
+
+_MOST_FIELDS = 100
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,14 @@ def fields_of(arguments: JsonObject) -> list[Field]:
         Field(name, "text", value)
         if isinstance(value, str) and not hidden_in(value, keep="\n")
         else Field(name, "json", escaped_json(value))
-        for name, value in arguments.items()
+        for name, value in islice(arguments.items(), _MOST_FIELDS)
     ]
+
+
+def beyond_fields(arguments: JsonObject) -> dict[str, str]:
+    """The arguments that get no field of their own stand in the one for adding more."""
+    rest = dict(islice(arguments.items(), _MOST_FIELDS, None))
+    return {"more": escaped_json(rest)} if rest else {}
 
 
 def fields_in(form: Mapping[str, str]) -> list[Field]:

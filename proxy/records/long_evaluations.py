@@ -1,9 +1,11 @@
 """An evaluation gets a moment on the event loop. One that needs more starts again on a thread, under a limit."""
 
 import asyncio
+import ctypes
 import mmap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter, thread_time
 from typing import TypeVar
@@ -16,9 +18,10 @@ Result = TypeVar("Result")
 MOMENT_SECONDS = 0.02
 EXPRESSION_SECONDS = 1
 DECISION_SECONDS = 3
-DECISION_BYTES = 256 * 1024**2
+EXPRESSION_BYTES = 256 * 1024**2
 # The wall clock is far cheaper to read, so it says when to read the others.
 _LOOK_SECONDS = 0.002
+_WORTH_GIVING_BACK = 8 * 1024**2
 
 _threads = ThreadPoolExecutor(2, "expressions")
 
@@ -39,6 +42,7 @@ class Moment:
     """Ends the whole evaluation with TakesLonger."""
 
     __slots__ = ("_ends", "_next_look")
+    is_aside = False
 
     def __init__(self) -> None:
         self._next_look = perf_counter() + _LOOK_SECONDS
@@ -64,20 +68,32 @@ class Moment:
 class Allowance:
     """For one decision, over all its rounds of reads. It fails the costly expressions, and lets the cheap ones end."""
 
+    is_aside = True
+
     def __init__(self) -> None:
         self._used = 0.0
+        self._has_grown = False
         self._refusal: str | None = None
 
     async def run(self, evaluate: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(_threads, self._run, evaluate)
 
     def _run(self, evaluate: Callable[[], Result]) -> Result:
-        self._bytes_before = _resident_bytes()
         self._begin_expression()
-        return within(self, evaluate)
+        try:
+            return within(self, evaluate)
+        finally:
+            self._give_back_memory()
+
+    def _give_back_memory(self) -> None:
+        """What glibc has kept would be used again unseen, and each costly expression could take more than the last."""
+        if self._has_grown:
+            self._has_grown = False
+            with suppress(AttributeError):
+                ctypes.CDLL(None).malloc_trim(0)
 
     def _begin_expression(self) -> None:
-        self._refusal, self._reserved = None, 0
+        self._refusal, self._reserved, self._bytes_before = None, 0, 0
         self._began, self._next_look = thread_time(), perf_counter() + _LOOK_SECONDS
 
     def allows_more(self) -> bool:
@@ -93,8 +109,13 @@ class Allowance:
             return f"it takes more than {EXPRESSION_SECONDS} s on data this large"
         if self._used + seconds > DECISION_SECONDS:
             return f"one decision takes more than {DECISION_SECONDS} s on data this large"
-        if self._reserved + _resident_bytes() - self._bytes_before > DECISION_BYTES:
-            return f"it takes more than {DECISION_BYTES >> 20} MiB on data this large"
+        if not self._bytes_before:
+            self._give_back_memory()
+            self._bytes_before = _resident_bytes()
+        growth = _resident_bytes() - self._bytes_before
+        self._has_grown |= growth > _WORTH_GIVING_BACK
+        if self._reserved + growth > EXPRESSION_BYTES:
+            return f"it takes more than {EXPRESSION_BYTES >> 20} MiB on data this large"
         return None
 
     def reserve(self, size: int) -> None:

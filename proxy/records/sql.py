@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from datetime import time as time_of_day
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,12 +15,14 @@ from sqlalchemy import Connection, Engine, create_engine, make_url, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from ...policies.policy import SqlSource
-from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.jsontext import Json, JsonObject, dump_bytes
 from ...postconditions.records import Reading, Unreadable
 from ...postconditions.values import as_map, to_json
+from ..upstreams.framing import TooLarge
 
 MOST_ROWS = 10_000
 _CONNECTIONS = 5
+_ROWS_AT_ONCE = 100
 
 
 def _engine(url: str) -> Engine:
@@ -33,13 +36,14 @@ def _engine(url: str) -> Engine:
     return create_engine(parsed, pool_pre_ping=backend != "sqlite", connect_args=arguments, hide_parameters=True)
 
 
-def _restrict(connection: Connection, seconds: float) -> None:
+def _restrict(connection: Connection, seconds: float, most_bytes: int) -> None:
     """On other databases the transaction is only rolled back, so give the record a read-only account."""
     match connection.dialect.name:
         case "sqlite":
             deadline = time.monotonic() + seconds
             driver = cast(sqlite3.Connection, connection.connection.driver_connection)
             driver.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(most_bytes, 10**9))
             connection.exec_driver_sql("PRAGMA query_only = ON")
         case "postgresql":
             connection.exec_driver_sql("SET TRANSACTION READ ONLY")
@@ -70,11 +74,14 @@ class SqlDatabase:
         self._engine: Engine | None = None
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "records")
 
-    async def read(self, source: SqlSource, key: Json, *, many: bool) -> Reading:
+    async def read(self, source: SqlSource, key: Json, *, many: bool, most_bytes: int) -> Reading:
         try:
             engine = self._engine = self._engine or _engine(self._url)
             async with asyncio.timeout(source.timeout):
-                rows = await asyncio.get_running_loop().run_in_executor(self._threads, _query, engine, source, key)
+                loop = asyncio.get_running_loop()
+                rows = await loop.run_in_executor(self._threads, _query, engine, source, key, most_bytes)
+        except TooLarge:
+            return Unreadable(f"the query gave more than {most_bytes} bytes")
         except TimeoutError:
             return Unreadable(f"the query took longer than {source.timeout:g} s")
         except (SQLAlchemyError, ImportError, OverflowError, ValueError) as error:
@@ -91,8 +98,18 @@ class SqlDatabase:
             self._engine.dispose()
 
 
-def _query(engine: Engine, source: SqlSource, key: Json) -> list[JsonObject]:
+def _query(engine: Engine, source: SqlSource, key: Json, most_bytes: int) -> list[JsonObject]:
+    rows: list[JsonObject] = []
+    deadline = time.monotonic() + source.timeout
     with engine.connect() as connection:  # never committed
-        _restrict(connection, source.timeout)
-        rows = connection.execute(text(source.sql), as_map(key) or {"key": key}).mappings().fetchmany(MOST_ROWS + 1)
-        return [{str(column): cell(value) for column, value in row.items()} for row in rows]
+        _restrict(connection, source.timeout, most_bytes)
+        # A driver would otherwise hold every row before it gave us the first.
+        query = text(source.sql).execution_options(stream_results=True, max_row_buffer=_ROWS_AT_ONCE)
+        with connection.execute(query, as_map(key) or {"key": key}) as found:
+            for row in islice(found.mappings(), MOST_ROWS + 1):
+                rows.append({str(column): cell(value) for column, value in row.items()})
+                if (most_bytes := most_bytes - len(dump_bytes(rows[-1]))) < 0:
+                    raise TooLarge
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+    return rows

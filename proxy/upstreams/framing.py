@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 _EDGE = 1024
+_BYTES_PER_CONTAINER = 16
+_NEVER_DENSE_BYTES = 1024**2
 # The members of a message that lie outside its params or result: at its start, or at its end.
 _SCALAR = rb'"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"'
 _ID = rb'"id"\s*:\s*(?:(-?\d{1,19})|"([^"\\]*)")'
@@ -37,6 +39,14 @@ class Unparsed:
 
 class TooLarge(Exception):
     pass
+
+
+def is_too_dense(text: bytes, limit: int) -> bool:
+    """Parsed, a reply of nothing but tiny lists and objects would take thirty times its size.
+
+    Those inside text count too, since a result's text is parsed as JSON in its turn.
+    """
+    return len(text) > _NEVER_DENSE_BYTES and text.count(b"{") + text.count(b"[") > limit // _BYTES_PER_CONTAINER
 
 
 class Lines:
@@ -92,8 +102,8 @@ class Events:
         self._begin_event()
 
     def _begin_event(self) -> None:
-        self._data: list[bytes] = []
-        self._size = 0
+        # Each line with a newline after it.
+        self._data = bytearray()
         self._id = self.last_id
         self._is_message = True
 
@@ -112,8 +122,9 @@ class Events:
             if line:
                 self._take_field(line)
                 continue
-            if self._size and self._is_message:
-                events.append(b"\n".join(self._data))
+            if len(self._data) > 1 and self._is_message:
+                del self._data[-1]
+                events.append(bytes(self._data))
             self.last_id = self._id
             self._begin_event()
         if self._lines.overflowing:
@@ -124,10 +135,10 @@ class Events:
         name, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
         if name == b"data":
-            self._size += len(value) + bool(self._data)
-            self._data.append(value)
-            if self._size > self._limit:
+            self._data += value
+            if len(self._data) > self._limit:
                 raise TooLarge
+            self._data += b"\n"
         elif name == b"event":
             self._is_message = value in (b"message", b"")
         elif name == b"id":

@@ -22,6 +22,9 @@ from .protocol import (
 )
 from .tasks import Tasks
 
+# A server that asks faster than it takes answers gets no more.
+_MOST_UNANSWERED = 100
+
 
 def answers(message: JsonObject, request_id: int) -> bool:
     # Some servers turn an id into a string.
@@ -53,6 +56,7 @@ class Link(ABC):
         self._tasks = tasks
         self._on_notification = on_notification
         self._last_id = 0
+        self._answering: set[asyncio.Task[None]] = set()
         self._listeners: dict[int, Notify] = {}
 
     @property
@@ -118,7 +122,9 @@ class Link(ABC):
         if not isinstance(method, str):
             return
         if "id" in message:
-            self._tasks.spawn(self.tell(_answer(message["id"], method)))
+            if len(self._answering) < _MOST_UNANSWERED:
+                self._answering.add(answering := self._tasks.spawn(self.tell(_answer(message["id"], method))))
+                answering.add_done_callback(self._answering.discard)
             return
         if method == PROGRESS:
             listener = self._listener(params.get("progressToken")) if self.shared else notify

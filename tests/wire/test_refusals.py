@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from stategate.policies.settings import Limits
 from stategate.proxy.front.origins import Origins
 from stategate.proxy.front.parsing import BadMessage, parse
 from tests.wire.clients import headers_for, request
@@ -167,7 +168,7 @@ def test_no_damage_to_a_message_raises_anything_but_a_refusal():
     for _ in range(3000):
         at = chance.randrange(len(good))
         try:
-            parse(good[:at] + chance.choice(pieces) + good[at + chance.randrange(4) :], 64)
+            parse(good[:at] + chance.choice(pieces) + good[at + chance.randrange(4) :], Limits())
         except BadMessage:
             refused += 1
     assert 1000 < refused < 3000

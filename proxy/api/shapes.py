@@ -1,0 +1,144 @@
+"""The answers, as `/openapi.json` describes them. Nothing is built from these: the tests hold real answers to them.
+
+Each may have more fields than it names here, and later releases may add to them.
+"""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, Field
+
+from ...approvals.deliveries import DeliveryStatus
+from ...ledger.approvals import ApprovalStatus
+from ...ledger.calls import CallStatus
+from ...ledger.runs import RunStatus
+from ...postconditions.verdicts import Finding, VerdictName
+
+Item = TypeVar("Item")
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Pass it as `after` for the following page.")
+
+
+class RunToken(BaseModel):
+    id: str
+    token: str
+    url: str
+    expires_at: datetime
+
+
+class Run(BaseModel):
+    id: str
+    workflow: str
+    principal: str
+    name: str | None
+    status: RunStatus
+    context: dict[str, Any]
+    expect: list[Any]
+    exact: bool
+    verdict: VerdictName | None
+    findings: list[Finding]
+    failed_claims: int
+    created_at: datetime
+    closed_at: datetime | None
+    redacted_at: datetime | None
+
+
+class Call(BaseModel):
+    id: str
+    run: str
+    tool: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    error_class: str | None = Field(alias="class")
+    rule: str | None
+    approval: str | None
+    attempts: int
+    result: dict[str, Any] | None
+    findings: list[Finding]
+    started_at: datetime
+    finished_at: datetime | None
+
+
+class Approval(BaseModel):
+    id: str
+    status: ApprovalStatus
+    revision: int
+    tool: str
+    arguments: dict[str, Any]
+    workflow: str
+    run: str
+    call: str
+    principal: str
+    context: dict[str, Any]
+    rule: str
+    message: str
+    rules: list[dict[str, Any]]
+    rows: list[dict[str, Any]]
+    votes: list[dict[str, Any]]
+    decided_by: str | None
+    reason: str | None
+    created_at: datetime
+    expires_at: datetime
+    resolved_at: datetime | None
+
+
+class ApprovalInFull(Approval):
+    result: dict[str, Any] | None
+    earlier_calls: list[dict[str, Any]]
+    expires_in: int | None
+
+
+class Event(BaseModel):
+    seq: int | None
+    at: datetime
+    type: str
+    actor: str
+    data: Any
+
+
+class RunInFull(Run):
+    calls: list[Call]
+    approvals: list[Approval]
+    events: list[Event]
+
+
+class Verdict(BaseModel):
+    id: str
+    status: RunStatus
+    verdict: VerdictName
+    findings: list[Finding]
+
+
+class Delivery(BaseModel):
+    id: str
+    to: str
+    type: str
+    run: str | None
+    status: DeliveryStatus
+    attempts: int
+    error: str | None
+    created_at: datetime
+    next_attempt_at: datetime | None
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "The body is not JSON that can be taken.",
+        401: "The token or the signature is missing or not valid.",
+        403: "It does not allow this.",
+        404: "There is no such thing for this caller.",
+        409: "It is too late for this.",
+        413: "The body is past a limit.",
+        422: "The request does not fit this route or the config.",
+        429: "The caller is past a limit. See Retry-After.",
+        503: "The proxy is too busy, or lacks its ledger. See Retry-After.",
+    }.items()
+}
