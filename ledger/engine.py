@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from .transaction import LedgerUnavailable
 
@@ -34,9 +34,10 @@ def open_engine(url: str) -> Engine:
         raise LedgerUnavailable(
             "a PostgreSQL ledger needs the extra: pip install '.[postgres]' in a checkout"
         ) from error
-    except (DBAPIError, OSError) as error:
+    except (DBAPIError, ArgumentError, OSError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
-        raise LedgerUnavailable(f"cannot open {make_url(url).render_as_string()}: {cause}") from error
+        place = make_url(url).set(query={}).render_as_string()  # options may hold a password too
+        raise LedgerUnavailable(f"cannot open {place}: {cause}") from error
     return engine
 
 

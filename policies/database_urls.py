@@ -22,6 +22,9 @@ def database_url(node: Node, written: str, *, backends: tuple[str, ...] | None =
         return written
     if backends and backend not in backends:
         node.report("must start with " + " or ".join(f"{name}://" for name in backends))
+    elif url.password and written.partition("://")[2].partition(":")[2].count("@") > 1:
+        # The rest of the password would be taken for the host, which errors name.
+        node.report('has a second "@"; in a password or an option, write it as %40')
     elif backend == "sqlite" and url.host:
         node.report("needs three slashes before a relative path, and four before an absolute one: sqlite:///file.db")
     elif backend == "sqlite" and url.database:

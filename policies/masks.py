@@ -18,7 +18,7 @@ FieldPath = tuple[str, ...]
 _HEAD = 4
 # Our own messages cut a long value short with dots, and an upstream's long words without.
 _CUT = re.compile(r"\.\.\.|…|(?<=.{190})\Z", re.DOTALL)
-_LABELLED = r"""(?<![^\W_])((?:NAMES)(?:[\\"'*]{0,4}[ ]?(?::|=(?!=))\**[ \t]*|>))
+_LABELLED = r"""(?<![^\W_])((?:NAMES)(?:[\\"'*]{0,4}[ ]?(?::|==?)\**[ \t]*|>))
     (\\*"(?:[^"\\]|\\.)*"?|'[^']*'?|\{[^}]*\}?|\[[^\]]*\]?|[^\s,;&<})][^\n,;&<})]*)"""
 
 

@@ -105,7 +105,7 @@ class Gate:
         finally:
             self.calls_in_flight -= 1
         masked = None
-        if content.WITHHELD and content.ASKED:
+        if content.withheld and content.ASKED:
             masked = await masked_exchange(self._runtime, request.params, reply)
         report_call(request, tool, reply["_meta"][OUTCOME], started, reply, masked)
         return reply

@@ -33,7 +33,7 @@ def _add_exception(event: EventDict) -> None:
     raised = event.pop("exc_info")
     error = sys.exception() if raised is True else raised
     if isinstance(error, BaseException):
-        event["exception"] = "".join(traceback.format_exception(error)) if content.IN_LOGS else _without_messages(error)
+        event["exception"] = "".join(traceback.format_exception(error)) if content.in_logs else _without_messages(error)
 
 
 def _render(_logger: WrappedLogger, level: str, event: EventDict) -> bytes:
@@ -73,7 +73,7 @@ class _Libraries(logging.Handler):
             message = record.getMessage()
         except (TypeError, ValueError):
             message = str(record.msg)
-        if record.name == "asyncio" and not content.IN_LOGS:  # the rest quotes a callback's arguments or a result
+        if record.name == "asyncio" and not content.in_logs:  # the rest quotes a callback's arguments or a result
             message = message.partition("\n")[0].partition("(")[0]
         event = {"event": message, "logger": record.name, "exc_info": record.exc_info and record.exc_info[1]}
         _write(_render(None, record.levelname.lower(), event))

@@ -82,4 +82,6 @@ async def open_runtime(
         flushing.cancel()
         await runtime.journal.flush_if_possible()
         await asyncio.gather(runtime.sources.close(), runtime.upstreams.close())
+        if runtime.policy.redact is not None:  # another process may keep the file open
+            await ledger.drop_old_pages()
         await ledger.close()

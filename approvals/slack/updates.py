@@ -4,6 +4,7 @@ A job carries no content: it writes the request as it stands, so a retry cannot 
 time is the request's writer, and it goes on until the messages have caught up; so the others have nothing to do.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -17,6 +18,7 @@ from ...policies.settings import SlackSettings
 from ...postconditions.jsontext import JsonObject
 from .. import lifecycle
 from ..posting import Undelivered, try_later
+from ..states import Refused
 from ..views import masked_request
 from .messages import EARLIER_CALLS, channels_for, request_message
 from .web_api import SlackSaidNo, call_slack
@@ -61,8 +63,6 @@ class _Writer:
         self.failures: dict[str, Undelivered] = {}
 
     def begin(self, tx: Transaction) -> bool:
-        if approvals.get(tx, self._approval_id) is None:
-            return False
         approval, _ = lifecycle.lock(tx, self._approval_id)
         messages = _messages_of(approval)
         if messages["writer"] not in (None, self._job.id):
@@ -115,7 +115,11 @@ class _Writer:
 async def update_messages(ledger: Ledger, policy: Policy, job: Job) -> None:
     if policy.slack is None:  # in a rolling update, another replica may have it
         raise try_later(job, Undelivered("is not in the config"))
-    writer = _Writer(policy, policy.slack, job)
+    with suppress(Refused):  # its run has been erased
+        await _catch_up(ledger, _Writer(policy, policy.slack, job), job)
+
+
+async def _catch_up(ledger: Ledger, writer: _Writer, job: Job) -> None:
     if not await ledger.write(writer.begin, durable=False):
         return
     while write := await ledger.write(writer.next_write, durable=False):

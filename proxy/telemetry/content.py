@@ -12,14 +12,13 @@ ASKED_IN_LOGS = _ASKED in ("true", "event_only", "span_and_event")
 ASKED = ASKED_IN_SPANS or ASKED_IN_LOGS
 
 # Whether content may go there as it is. With `redact`, only what has been masked does.
-IN_SPANS, IN_LOGS = ASKED_IN_SPANS, ASKED_IN_LOGS
-WITHHELD = False
+in_spans, in_logs = ASKED_IN_SPANS, ASKED_IN_LOGS
+withheld = False
 
 
 def withhold(redacting: bool) -> None:
-    globals().update(
-        IN_SPANS=ASKED_IN_SPANS and not redacting, IN_LOGS=ASKED_IN_LOGS and not redacting, WITHHELD=redacting
-    )
+    global in_spans, in_logs, withheld
+    in_spans, in_logs, withheld = ASKED_IN_SPANS and not redacting, ASKED_IN_LOGS and not redacting, redacting
 
 
 def as_text(value: Json) -> str:

@@ -37,7 +37,7 @@ def report_call(
         spans.set_outcome(get_current_span(), outcome)
     fields = {"workflow": workflow, "tool": params["name"][:200], **outcome}
     fields.pop("findings", None)
-    if content.IN_LOGS:
+    if content.in_logs:
         fields["arguments"] = content.as_text(params.get("arguments"))
         fields["result"] = None if reply is None else content.result_text(reply)
     elif masked is not None:

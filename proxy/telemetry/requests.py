@@ -31,7 +31,7 @@ def _about(method: str, params: JsonObject) -> dict[str, str | int]:
         attributes[names.OPERATION] = "execute_tool"
     if isinstance(name, str) and method in ("tools/call", "prompts/get"):
         attributes[names.TOOL if method == "tools/call" else names.PROMPT] = content.clipped(name)
-    if isinstance(uri, str) and content.IN_SPANS:  # a URI is a resource's argument
+    if isinstance(uri, str) and content.in_spans:  # a URI is a resource's argument
         attributes[names.RESOURCE_URI] = content.clipped(uri)
     return attributes
 
@@ -74,7 +74,7 @@ class Incoming:
                 names.TRANSPORT: call.transport,
                 names.WORKFLOW: call.caller.workflow.name,
             }
-            if content.IN_SPANS and self._tool:
+            if content.in_spans and self._tool:
                 attributes[names.ARGUMENTS] = content.as_text(call.params.get("arguments"))
         self._scope = spans.served(_span_name(call.method, self._tool), attributes, *_callers_trace(call))
         self._span = self._scope.__enter__()
@@ -104,7 +104,7 @@ class Incoming:
             return
         if call.method == "prompts/get":  # only now is its name known to be no invention
             span.update_name(f"{call.method} {content.clipped(call.params['name'])}")
-        if content.IN_SPANS and self._tool:
+        if content.in_spans and self._tool:
             span.set_attribute(names.RESULT, content.result_text(self.result))
 
 

@@ -17,6 +17,7 @@ _SHORTEST_SECRET = 6
 _SHORTEST_CUT = 64
 _EXCERPT_LENGTH = 2000
 _SECRET_WORDS = re.compile(r"key|token|secret|passw|auth|header", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
 
 
 def blank(value: Json, secrets: Collection[str]) -> Json:
@@ -55,23 +56,32 @@ def blank_outcome(outcome: Outcome, secrets: Collection[str]) -> Outcome:
 
 class Redactor:
     def __init__(self, settings: UpstreamSettings) -> None:
-        secrets = {value.get_secret_value() for value in settings.env.values()}
-        for header in (*settings.headers.values(), *settings.discovery_headers.values()):
+        named = [(name, value.get_secret_value()) for name, value in settings.env.items()]
+        for name, header in (*settings.headers.items(), *settings.discovery_headers.items()):
             value = header.get_secret_value()
-            secrets |= {value, value.rpartition(" ")[2]}
+            named += [(name, value), (name, value.rpartition(" ")[2])]
+        secrets: set[str] = set()
         # Most arguments are paths, which a child's stack trace needs.
         for before, argument in pairwise(settings.command or ()):
             if "://" in argument:
                 secrets.add(argument)
             elif argument.startswith("-") and "=" in argument and _SECRET_WORDS.search(argument):
-                secrets.add(argument.partition("=")[2])
+                named.append((argument, argument.partition("=")[2]))
             elif before.startswith("-") and "=" not in before and _SECRET_WORDS.search(before):
-                secrets |= {argument, argument.rpartition(" ")[2]}
+                named += [(before, argument), (before, argument.rpartition(" ")[2])]
         if (url := settings.url) is not None:
             parts = urlsplit(url)
             secrets |= {url, parts.netloc, parts.password or "", parts.query, *parts.path.split("/")}
-            secrets |= {value for _, value in parse_qsl(parts.query)}
+            named += parse_qsl(parts.query)
+        # A tool's own error is for the agent to act on, so only what is plainly a secret is taken out of it.
+        self._credentials = {value for name, value in named if _SECRET_WORDS.search(name)}
+        secrets |= {value for _, value in named}
+        self._credentials |= {found[1] for each in secrets if (found := _URL_PASSWORD.search(each))}
         self._secrets = sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+    def without_credentials(self, outcome: Outcome) -> Outcome:
+        is_error = outcome.rpc_error is not None or (outcome.result is not None and outcome.result.get("isError"))
+        return blank_outcome(outcome, self._credentials) if is_error and self._credentials else outcome
 
     def excerpt(self, words: str | bytes) -> str:
         text = words if isinstance(words, str) else words[: 8 * _EXCERPT_LENGTH].decode(errors="replace")

@@ -174,7 +174,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            if content.WITHHELD and self._was_called:  # it may quote any value that a call has carried
+            if content.withheld and self._was_called:  # it may quote any value that a call has carried
                 return
             for line in self._errors.feed(data):
                 if text := self._redactor.excerpt(line.head if isinstance(line, Unparsed) else line):
@@ -206,7 +206,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
             self._settle(request_id, outcome)
         else:
             is_message = b'"result"' in line.head or b'"jsonrpc"' in line.head
-            may_be_result = (content.WITHHELD and self._was_called) or (is_message and not content.IN_LOGS)
+            may_be_result = (content.withheld and self._was_called) or (is_message and not content.in_logs)
             excerpt = "(a malformed message)" if may_be_result else self._redactor.excerpt(line.head)
             log.warning("skipped a line of upstream output", upstream=self.name, line=excerpt)
 

@@ -131,7 +131,7 @@ class Upstream:
             if outcome.http_status in STRANGER_STATUSES:
                 self._tools_stale.set()  # listing shows whether it is the link that the server refuses
             if resent or outcome.failure != "unreachable" or not link.broken.is_set():
-                return outcome
+                return self._redactor.without_credentials(outcome)
             resent = True
 
     async def call_for_run(

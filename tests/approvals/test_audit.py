@@ -55,6 +55,7 @@ DAMAGE = [
     (change("hash = 'x'"), [("altered", 4), ("altered", 5)]),
     (change("salt = salt || data, data = ''"), [("altered", 4)]),
     (change("data = NULL, salt = NULL"), [("erased", 4)]),
+    (change("data = NULL"), [("altered", 4)]),
     (["DELETE FROM events WHERE seq = 1"], [("missing", 1)]),
     (["DELETE FROM events WHERE seq IN (3, 4)"], [("missing", 3)]),
     (["DELETE FROM events WHERE seq > 6"], [("missing", 7)]),
@@ -125,10 +126,15 @@ def command(folder, *words, database):
 
 
 async def test_the_commands_and_the_documented_recipe_agree(ledger, url, tmp_path):
+    def purge(tx):
+        tx.run(*change("data = NULL, salt = NULL"))
+        events.append(tx, "runs.purged", {"events": [4]}, actor="ops", policy="p", run_id=None, subject=None)
+
+    await ledger.write(purge)
     verified = command(tmp_path, "verify", database=url)
     head = re.search(r"Head: (\w{64})", verified.stdout)[1]
     exported = command(tmp_path, "export", database=url).stdout
-    assert re.fullmatch(r"([ -~]+\n){9}", exported)
+    assert re.fullmatch(r"([ -~]+\n){10}", exported)
     assert json.loads(json.loads(exported.splitlines()[8])["data"]) == {"n": 8, "text": ODD}
 
     recipe = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/audit.md").read_text(), re.DOTALL)[1]
@@ -138,6 +144,7 @@ async def test_the_commands_and_the_documented_recipe_agree(ledger, url, tmp_pat
 
     assert (verified.returncode, recompute(exported).stdout.strip()) == (0, head)
     assert recompute(exported.replace('"policy":"p"', '"policy":"q"', 1)).returncode == 1
+    assert "erased event 4" in recompute("".join(exported.splitlines(keepends=True)[:9])).stderr
 
 
 async def test_a_damaged_log_fails_the_command_and_can_still_be_exported(tmp_path):

@@ -33,6 +33,7 @@ def masked(value, names=("card", "owner.name")):
         ('Saved: {"card": "41 11", "b": 1', f'Saved: {{"card": {M}, "b": 1'),
         ("input={'card': 'x y'}", f"input={{'card': {M}}}"),
         ("Id: 1\n**Card:** 41 11\ndiscard: no", f"Id: 1\n**Card:** {M}\ndiscard: no"),
+        ("after.card == '4111' && a", f"after.card == {M} && a"),
         (["<card>4111</card>", "used 4111"], [f"<card>{M}</card>", f"used {M}"]),
         ([{"card": "redacted"}, M], [{"card": M}, M]),
     ],

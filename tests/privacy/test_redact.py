@@ -1,6 +1,7 @@
 """Real calls carry canary values, which are then sought everywhere."""
 
 import json
+import sys
 
 from stategate.policies.masks import MASK
 from tests.approvals.outside import post, secret, signed
@@ -11,6 +12,20 @@ from tests.support.waiting import eventually
 from .conftest import CONFIG, canary, files_with, sql, tables_with
 
 WORKING_DATA = {"runs", "calls", "approvals"}
+TALKATIVE_SERVER = """
+import sys
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("talkative")
+
+@server.tool()
+def save(note: str) -> str:
+    print("saving", note, file=sys.stderr, flush=True)
+    return "saved"
+
+print("starting up", file=sys.stderr, flush=True)
+server.run()
+"""
 
 
 def order_with(shop, note):
@@ -168,3 +183,22 @@ async def test_a_rule_added_later_cannot_take_a_mask_for_the_value(own_proxy, sh
         proxy.config.write_text(f"{CONFIG}redact: note\n")
         await eventually(lambda: "config reloaded" in proxy.log.read_text())
         assert (await agent.call("set_note", id=order, note=note)).status == "denied"
+
+
+async def test_a_value_that_the_agent_copies_from_a_read_is_masked_too(redacting, shop):
+    agent, note = redacting.agent(), canary()
+    read = await agent.call("get_order", id=order_with(shop, note))
+    await agent.call("claim_done", summary=f"It says {note}.")
+    run = await redacting.run(read.outcome["run"])
+    assert run["events"][0]["data"]["claim"]["summary"] == f"It says {MASK}."
+    assert not tables_with(redacting, note)
+
+
+async def test_what_a_child_prints_about_a_call_is_not_logged(own_proxy, tmp_path):
+    (tmp_path / "server.py").write_text(TALKATIVE_SERVER)
+    config = (
+        f"redact: note\nupstreams: {{a: {{command: [{sys.executable}, server.py]}}}}\nworkflows: {{w: {{tools: all}}}}"
+    )
+    with own_proxy(config=config) as proxy:
+        assert (await proxy.agent("w", None).call("save", note=(note := canary()))).status == "ok"
+    assert ("starting up" in proxy.log.read_text(), note in proxy.log.read_text()) == (True, False)
