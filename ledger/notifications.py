@@ -17,6 +17,10 @@ _CHANNEL = "stategate"
 _CHECK_SECONDS = 10.0
 _RECONNECT_SECONDS = 1.0
 
+# Takes another process's topic, or None if some may have been missed.
+_Heard = Callable[[str | None], None]
+_Send = Callable[[str], Awaitable[None]]
+
 
 class Notifications:
     def __init__(self, engine: Engine) -> None:
@@ -28,32 +32,32 @@ class Notifications:
     def statements(self, topics: Iterable[str]) -> str:
         return "".join(f"; NOTIFY {_CHANNEL}, {sql.quote(f'{self._sender} {topic}')}" for topic in topics)
 
-    async def keep_hearing(self, heard: Callable[[str | None], None], check: Callable[[], Awaitable[None]]) -> None:
-        """`heard` gets other processes' topics, or None if some may have been missed. `check` sends any of ours."""
+    async def keep_hearing(self, heard: _Heard, send: _Send) -> None:
         while True:
             with suppress(psycopg.Error, LedgerUnavailable):
-                await self._hear(heard, check)
+                await self._hear(heard, send)
             self._note(heard, working=False)
             await asyncio.sleep(_RECONNECT_SECONDS)
 
-    async def _hear(self, heard: Callable[[str | None], None], check: Callable[[], Awaitable[None]]) -> None:
+    async def _hear(self, heard: _Heard, send: _Send) -> None:
         url = self._engine.url
-        options = self._engine.dialect.create_connect_args(url)[1] | connection_options(url)
+        options = dict(self._engine.dialect.create_connect_args(url)[1]) | connection_options(url)
         async with await psycopg.AsyncConnection.connect(autocommit=True, **options) as connection:
             await connection.execute(f"LISTEN {_CHANNEL}")
             came_back = True
             while came_back:
-                came_back = False
-                await check()
+                # A new one each time: a pooler may pass on older ones while it has lent us a session.
+                came_back, check = False, f"check:{secrets.token_hex(4)}"
+                await send(check)
                 async for notification in connection.notifies(timeout=_CHECK_SECONDS):
                     sender, _, topic = notification.payload.partition(" ")
-                    if sender == self._sender:
+                    if sender != self._sender:
+                        heard(topic)
+                    elif topic == check:
                         came_back = True
                         self._note(heard, working=True)
-                    else:
-                        heard(topic)
 
-    def _note(self, heard: Callable[[str | None], None], *, working: bool) -> None:
+    def _note(self, heard: _Heard, *, working: bool) -> None:
         if working != self.working:
             self.working = working
             heard(None)

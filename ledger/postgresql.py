@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 # How long work may wait for a connection.
 QUEUE_SECONDS = 10.0
+_PREPARE_AFTER = 5
 # A replica that stalls in a transaction must not keep the others from its rows. These are set in each transaction,
 # in the same round trip as its start, since a transaction pooler keeps no session's settings.
 _TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 5000; SET LOCAL lock_timeout = 8000"
@@ -74,7 +75,7 @@ class PostgresqlBackend:
             with closing(self._engine.raw_connection()) as pooled:  # closing rolls back
                 connection, committing = cast(psycopg.Connection[Any], pooled.driver_connection), False
                 try:
-                    cursor = _cursor(connection)
+                    cursor = self._cursor(connection)
                     tx = Transaction(cursor, postgresql=True, now=None if begin is None else self._begin(cursor, begin))
                     result = work(tx)
                     committing = True
@@ -93,6 +94,14 @@ class PostgresqlBackend:
                         raise
                     tries_left -= 1
 
+    def _cursor(self, connection: psycopg.Connection[Any]) -> psycopg.Cursor[Any]:
+        if not connection.autocommit:
+            connection.autocommit = True  # the driver's own BEGIN would take a round trip to itself
+            connection.add_notify_handler(lambda _: None)  # or it would keep those that a pooler passes on
+        # Prepared statements need a session of our own, and hearing ourselves shows that we have one.
+        connection.prepare_threshold = _PREPARE_AFTER if self.notifications.working else None
+        return connection.cursor()
+
     def _begin(self, cursor: psycopg.Cursor[Any], statements: str) -> float:
         """The database's time."""
         cursor.execute(statements.encode(), prepare=False)
@@ -105,10 +114,3 @@ class PostgresqlBackend:
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self._spare_thread.shutdown)
-
-
-def _cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[Any]:
-    if not connection.autocommit:
-        connection.autocommit = True  # the driver's own BEGIN would take a round trip to itself
-        connection.add_notify_handler(lambda _: None)  # or it would keep those that a pooler passes on
-    return connection.cursor()

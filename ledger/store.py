@@ -93,7 +93,7 @@ class Ledger:
         """Passes on other processes' signals, where the database can carry them."""
         if not isinstance(self._backend, SqliteBackend):
             await self._backend.notifications.keep_hearing(
-                self._signal, lambda: self.write_urgently(lambda tx: tx.signals.add("check"))
+                self._signal, lambda topic: self.write_urgently(lambda tx: tx.signals.add(topic))
             )
 
     def _signal(self, topic: str | None) -> None:

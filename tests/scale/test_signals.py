@@ -26,7 +26,7 @@ async def heard_so_far(ours, theirs):
     """Notifications come in order."""
     await theirs.write(lambda tx: tx.signals.add("the end"))
     await eventually(lambda: "the end" in ours.heard)
-    heard = [topic for topic in ours.heard if topic not in ("check", "the end")]
+    heard = [topic for topic in ours.heard if topic is None or not topic.startswith(("check:", "the end"))]
     ours.heard.clear()
     return heard
 
