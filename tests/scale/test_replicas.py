@@ -8,8 +8,11 @@ from itertools import cycle
 
 import pytest
 
-from tests.support.proxy import SHOP_CONFIG, Proxy
+from tests.clients.asking_server import Bank
+from tests.support.proxy import SHOP_CONFIG, Proxy, Reply
 from tests.support.waiting import eventually
+from tests.wire.clients import RawClient
+from tests.wire.scripted import LEGACY
 
 _LAUNCHER = """
 import os, sys, time
@@ -23,8 +26,11 @@ sys.exit(main())
 CONFIG = (
     SHOP_CONFIG.replace("lock_wait: 5s", "lock_wait: 1h")
     .replace("  then: hold", "  expires: 10m\n        then: hold")
+    .replace("upstreams:\n", 'upstreams:\n  bank: {url: "${BANK_URL}"}\n')
     .replace("    let:", "    token_expires: 10m\n    let:")
     + """
+  bank:
+    tools: {pay: write}
   waiting:
     hold_wait: 1h
     tools: {delete_order: irreversible}
@@ -43,9 +49,15 @@ CONFIG = (
 
 
 @pytest.fixture(scope="module")
-def replicas(postgres, shop, tmp_path_factory):
+def bank():
+    with Bank() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def replicas(postgres, shop, bank, tmp_path_factory):
     folder, url = tmp_path_factory.mktemp("replicas"), postgres.new_database()
-    shared = {"command": [sys.executable, "-c", _LAUNCHER], "LEDGER": url, "SHOP_URL": shop.url}
+    shared = {"command": [sys.executable, "-c", _LAUNCHER], "LEDGER": url, "SHOP_URL": shop.url, "BANK_URL": bank.url}
     with ExitStack() as stack:
         yield [
             stack.enter_context(Proxy(folder, CONFIG, name=name, SKEW=skew, **shared))
@@ -114,6 +126,30 @@ async def test_a_task_from_one_is_edited_and_collected_on_the_other(two, shop):
     await eventually(is_complete)
     assert await is_complete()
     assert shop.refunded(order) == [550]
+
+
+async def test_each_round_of_input_may_go_to_either_and_counts_once(two, bank):
+    account, run = bank.new_account(), two[0].agent().run
+    agents = cycle(each.agent("bank", run=run) for each in two)
+
+    async def pay(state=None, question=None):
+        params = {"name": "pay", "arguments": {"id": account, "amount": 5, "asks": ["why", "when"]}}
+        if state:
+            params["requestState"] = state
+            params["inputResponses"] = {question: {"action": "accept", "content": {"text": f"my {question}"}}}
+        return Reply((await next(agents).post("tools/call", params)).json())
+
+    second = (await pay((await pay()).result["requestState"], "why")).result["requestState"]
+    assert [(await pay(second, "when")).status for _ in two] == ["ok", "duplicate"]
+    assert (bank.payments[account], bank.answers[account]) == ([5], ["my why", "my when"])
+
+
+async def test_a_legacy_session_from_one_is_good_on_the_other(two, shop):
+    first, second = (RawClient(f"{each.url}/mcp/shop", LEGACY) for each in two)
+    headers = {"Authorization": "Bearer bot", "Stategate-Run": two[0].agent().run}
+    hello = await first.send("initialize", {"protocolVersion": LEGACY, "capabilities": {}}, headers)
+    headers["Mcp-Session-Id"], order = hello.response.headers["mcp-session-id"], shop.new_order()
+    assert (await second.call("get_order", {"id": order}, headers=headers)).result["structuredContent"]["id"] == order
 
 
 async def test_a_write_and_a_claim_wait_for_the_other_replicas_write(two, shop):
