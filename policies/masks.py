@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from urllib.parse import quote_plus
 
 from ..postconditions.jsontext import Json, JsonObject, dumps, loads
@@ -16,8 +17,10 @@ FieldPath = tuple[str, ...]
 
 # A value this long is sought anywhere in a text; a shorter one, only as a whole word.
 _HEAD = 4
+# A text with this many places where a value may start would take long to search, so it is masked whole.
+_MOST_PLACES = 20_000
 # Our own messages cut a long value short with dots, and an upstream's long words without.
-_CUT = re.compile(r"\.\.\.|…|(?<=.{190})\Z", re.DOTALL)
+_CUT = re.compile(r"\.\.\.|…|\Z(?<=.{190})", re.DOTALL)
 _LABELLED = r"""(?<![^\W_])((?:NAMES)(?:[\\"'*]{0,4}[ ]?(?::|==?)\**[ \t]*|>))
     (\\*"(?:[^"\\]|\\.)*"?|'[^']*'?|\{[^}]*\}?|\[[^\]]*\]?|[^\s,;&<})][^\n,;&<})]*)"""
 
@@ -92,7 +95,10 @@ class _Quotes:
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         if self._words is not None:
             yield from (word.span() for word in self._words.finditer(text))
-        starts = list(self._starts(text))
+        starts = list(islice(self._starts(text), _MOST_PLACES))
+        if len(starts) == _MOST_PLACES:
+            yield 0, len(text)
+            return
         cuts = [cut.start() for cut in _CUT.finditer(text)] if starts else []
         for at in starts:
             lengths = self._lengths[text[at : at + _HEAD]]

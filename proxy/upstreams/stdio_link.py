@@ -129,7 +129,7 @@ class StdioLink(Link, asyncio.SubprocessProtocol):
         timer = None
         if timeout is not None:
             self._calls.add(request_id)
-            self._was_called = True
+            self._was_called |= request["method"] in ("tools/call", "resources/read", "prompts/get")
             timer = loop.call_later(timeout, self._time_out, request_id)
         try:
             return await reply

@@ -52,11 +52,12 @@ def test_no_value_survives_among_many_and_masking_twice_changes_nothing():
         assert masked(once) == once
 
 
-def test_what_is_too_deep_to_search_is_masked_whole():
+def test_what_is_too_deep_or_costly_to_search_is_masked_whole():
     deep = "secret"
     for _ in range(5000):
         deep = [deep]
     assert masked(deep) == M
+    assert masked([{"card": "aaaab"}, "a" * 100_000])[1] == M
 
 
 def test_an_edit_gets_true_values_back_only_where_their_place_is_certain():
