@@ -11,10 +11,10 @@ import httpx
 
 from ..policies.loading import load_policy
 from ..postconditions.jsontext import JsonObject
-from ..proxy.access import LOCAL_OPERATOR, Access
 from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
 from ..proxy.front.origins import is_loopback
+from ..proxy.identity.access import LOCAL_OPERATOR, Access
 from ..proxy.runtime import open_runtime
 from .ledger_access import local_user, require_ledger
 from .proxy_setup import run_proxy

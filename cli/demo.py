@@ -13,7 +13,7 @@ from pathlib import Path
 from ..examples.helpdesk.database import sample_state
 from ..examples.helpdesk.stage import CONFIG, Stage, open_stage
 from ..examples.helpdesk.stories import STORIES, Story
-from ..proxy.server import told_to_stop
+from ..proxy.serving.server import told_to_stop
 from .proxy_setup import run_proxy
 from .shared import FAILED_CHECK, SUCCESS
 

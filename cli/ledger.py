@@ -9,7 +9,7 @@ from ..ledger.backups import copy_sqlite
 from ..ledger.transaction import LedgerUnavailable
 from ..policies.loading import load_policy
 from ..policies.policy import Policy
-from ..proxy.restoring import Restored, after_restore
+from ..proxy.upkeep.restoring import Restored, after_restore
 from .ledger_access import existing_ledger, local_user, require_ledger, sqlite_file
 from .shared import SUCCESS, CommandError, add_config_flag, add_json_flag, print_json
 

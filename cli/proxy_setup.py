@@ -6,8 +6,8 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from ..ledger.transaction import LedgerUnavailable
-from ..proxy import logs
-from ..proxy.server import CannotListen, run_on_fastest_loop
+from ..proxy.serving.server import CannotListen, run_on_fastest_loop
+from ..proxy.telemetry import logs
 from ..proxy.telemetry.exporting import exporting
 from .shared import CommandError
 

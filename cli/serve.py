@@ -5,7 +5,7 @@ import signal
 
 from ..policies.loading import load_policy
 from ..policies.policy import Policy
-from ..proxy.server import listening, told_to_stop
+from ..proxy.serving.server import listening, told_to_stop
 from .proxy_setup import add_serving_flags, run_proxy
 from .shared import SUCCESS, add_config_flag
 

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from ..policies.loading import load_policy
-from ..proxy.server import serve_on_stdio
+from ..proxy.serving.server import serve_on_stdio
 from .proxy_setup import add_serving_flags, run_proxy
 from .shared import SUCCESS, add_config_flag, workflow_of
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..policies.settings import Limits, UpstreamSettings
 from ..postconditions.jsontext import JsonObject
-from ..proxy import logs
+from ..proxy.telemetry import logs
 from ..proxy.upstreams import Upstreams
 from .flags import above_zero
 

@@ -14,8 +14,8 @@ from ..policies.policy import OWN_TOOLS, Policy, Tool, ToolSource, Workflow
 from ..policies.results import as_object
 from ..policies.suggestions import alternatives
 from ..postconditions.jsontext import JsonObject
+from .calls.own_tools import own_tools
 from .messages import INVALID_PARAMS, RpcError
-from .own_tools import own_tools
 from .upstreams import Upstream, Upstreams
 from .upstreams.headers import mirrored_arguments
 from .upstreams.protocol import TOOLS_CHANGED

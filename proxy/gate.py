@@ -14,18 +14,18 @@ from ..ledger.transaction import LedgerUnavailable
 from ..policies.policy import OWN_TOOLS, Workflow
 from ..postconditions.cel_values import Unchanging
 from ..postconditions.jsontext import JsonObject
-from .access import LOCAL_AGENT, Access
 from .calls import pipeline
 from .calls.active import ActiveCall, RunClosed, Stop
+from .calls.held_tasks import HeldTasks
+from .calls.own_calls import check_approval, claim_done
 from .calls.replies import OUTCOME, refusal, reply_to
-from .captured import masked_exchange
 from .catalog import ToolUnavailable, UnknownTool
-from .held_tasks import HeldTasks
+from .identity.access import LOCAL_AGENT, Access
 from .messages import AccessDenied, Caller, ToolRequest
-from .own_calls import check_approval, claim_done
-from .run_finder import NoRun, is_run_token
+from .runs.finder import NoRun, is_run_token
 from .runtime import Runtime
 from .telemetry import content, names, spans
+from .telemetry.captured import masked_exchange
 from .telemetry.reports import outcome_without_reply, report_call
 
 log = structlog.get_logger()

@@ -9,18 +9,18 @@ from ..ledger.runs import Run
 from ..ledger.store import Ledger
 from ..policies.policy import Policy
 from .background import Background
+from .calls.failures import FailureCounts
+from .calls.journal import Journal
+from .calls.turns import Turns
 from .catalog import Catalog
-from .failures import FailureCounts
-from .histories import Histories
-from .journal import Journal
-from .lease import Lease
 from .records.reader import Reader
 from .records.sources import Sources
-from .run_finder import RunFinder
-from .sending import Sender
+from .runs.finder import RunFinder
+from .runs.histories import Histories
 from .telemetry import content, metrics
-from .turns import Turns
+from .upkeep.lease import Lease
 from .upstreams import Upstreams
+from .upstreams.sending import Sender
 
 DRAIN_SECONDS = 25.0
 

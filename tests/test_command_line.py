@@ -62,7 +62,7 @@ def test_a_proxy_on_loopback_is_not_reached_through_a_web_proxy(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), NoRuns) as server:
         server.asked, url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.handle_request, daemon=True).start()
-        monkeypatch.setattr("stategate.proxy.logs.configure", lambda level: None)  # it would outlast the test
+        monkeypatch.setattr("stategate.proxy.telemetry.logs.configure", lambda level: None)  # it would outlast the test
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", url)  # which would be asked for the whole URL
@@ -71,6 +71,6 @@ def test_a_proxy_on_loopback_is_not_reached_through_a_web_proxy(monkeypatch):
 
 
 def test_a_url_that_cannot_be_parsed_is_bad_input(monkeypatch, capsys):
-    monkeypatch.setattr("stategate.proxy.logs.configure", lambda level: None)
+    monkeypatch.setattr("stategate.proxy.telemetry.logs.configure", lambda level: None)
     assert main(["runs", "list", "--url", "http://127.0.0.1:port"]) == 2
     assert "--url is not a URL" in capsys.readouterr().err

@@ -3,9 +3,9 @@
 from ...policies.repeats import fingerprint
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
-from ...proxy.access import Access
 from ...proxy.calls.replies import refusal
 from ...proxy.gate import Gate
+from ...proxy.identity.access import Access
 from ...proxy.messages import RpcError, ToolRequest
 from ...proxy.runtime import Runtime
 from ..attempts import Message

@@ -10,8 +10,8 @@ from ...policies.results import as_object
 from ...policies.retries import is_upstream_fault
 from ...postconditions.jsontext import JsonObject
 from ...proxy.messages import INVALID_PARAMS
-from ...proxy.sending import Answer, Dispatch, Sender
 from ...proxy.upstreams.handshake import describe
+from ...proxy.upstreams.sending import Answer, Dispatch, Sender
 from ..arms import RESERVED
 from ..outages import Outage
 from .faults import Faults, outcome_of

@@ -29,17 +29,17 @@ from ...postconditions.jsontext import JsonObject
 from ...postconditions.offline import States
 from ...postconditions.states import MalformedInput, tables_of
 from ...postconditions.verdicts import Verdict
-from ...proxy.access import LOCAL_AGENT, LOCAL_OPERATOR
 from ...proxy.front.calls import Call
 from ...proxy.front.http import McpEndpoint
 from ...proxy.front.methods import Methods
-from ...proxy.hosted_runs import create_run
+from ...proxy.identity.access import LOCAL_AGENT, LOCAL_OPERATOR
 from ...proxy.messages import INVALID_PARAMS, RpcError
+from ...proxy.runs.hosting import create_run
+from ...proxy.runs.variables import other_calls
 from ...proxy.runtime import Runtime, open_runtime
-from ...proxy.server import answering
-from ...proxy.upkeep import serving
+from ...proxy.serving.server import answering
+from ...proxy.upkeep.duties import serving
 from ...proxy.upstreams.protocol import LEGACY
-from ...proxy.variables import other_calls
 from ..arms import guards_of, with_guards
 from ..attempts import Change, Counts, Message
 from ..outages import CannotRun, Outage

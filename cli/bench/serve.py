@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from ...bench.tasks import Task
 from ...bench.training.reserved import refuse_reserved
-from ...proxy.server import told_to_stop
+from ...proxy.serving.server import told_to_stop
 from ..flags import whole_number
 from ..proxy_setup import run_proxy
 from ..shared import SUCCESS, CommandError, warn

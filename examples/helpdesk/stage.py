@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ...policies.loading import load_policy
 from ...proxy.api_requests import request_of, value_of
-from ...proxy.server import Listening, listening
+from ...proxy.serving.server import Listening, listening
 from .database import Database
 from .scene import Scene, Tell
 from .server import create_server

@@ -10,10 +10,10 @@ from fastapi.routing import APIRoute
 
 from ...approvals.states import Refused
 from ...ledger.transaction import LedgerUnavailable
-from ..access import Access
+from ..identity.access import Access
 from ..pages.routes import ROUTERS as PAGES
-from ..readiness import Readiness
 from ..runtime import Runtime
+from ..serving.readiness import Readiness
 from ..telemetry import gauges, instruments
 from . import approvals, callbacks, deliveries, metadata, runs
 from .common import Services, json_response, new_router

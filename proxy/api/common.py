@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads_strict
-from ..access import Access
 from ..front.parsing import content_fault
 from ..front.sizes import count_fault
+from ..identity.access import Access
 from ..runtime import Runtime
 from .shapes import REFUSALS
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from fastapi import Request, Response
 
 from ...approvals.states import Refused
-from ..access import METADATA_PATH, Access
+from ..identity.access import METADATA_PATH, Access
 from .common import json_response, new_router
 
 router = new_router(METADATA_PATH)

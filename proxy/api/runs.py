@@ -20,10 +20,10 @@ from ...postconditions.assertions import AssertionSpec
 from ...postconditions.jsontext import JsonObject
 from ..calls.unknowns import call_and_run, settle
 from ..front.sizes import assertions_fault
-from ..hosted_runs import create_run, renew_token
+from ..runs.hosting import create_run, renew_token
+from ..runs.timeline import run_in_full
+from ..runs.verification import close_run, verify
 from ..runtime import Runtime
-from ..timeline import run_in_full
-from ..verification import close_run, verify
 from . import shapes
 from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
 

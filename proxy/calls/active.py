@@ -13,9 +13,9 @@ from ...postconditions.language import Scope
 from ..catalog import Listed
 from ..messages import Notify
 from ..records.reader import Reader
-from ..run_finder import RUN_IS_CLOSED
+from ..runs.finder import RUN_IS_CLOSED
 from ..runtime import Runtime
-from ..sending import Dispatch
+from ..upstreams.sending import Dispatch
 
 IDEMPOTENCY_KEY = "stategate/idempotency-key"
 # Passed on beside the name and arguments. Anything else, such as a request to run as a task, could dodge the read-back.

@@ -16,7 +16,7 @@ from ...policies.decisions import Decision, Match, Plan
 from ...postconditions.jsontext import JsonObject
 from ..background import wait_for
 from ..records.reader import Reader
-from ..run_finder import RUN_KEY
+from ..runs.finder import RUN_KEY
 from .active import ActiveCall, Stop
 from .checks import sentence
 from .locking import Locks

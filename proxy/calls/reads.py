@@ -5,7 +5,7 @@ from ...policies.decisions import Decision
 from ...policies.results import as_object, text_blocks
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..messages import RpcError
-from ..sending import Answer
+from ..upstreams.sending import Answer
 from .active import ActiveCall
 from .checks import warnings_of
 from .replies import outcome_of, reply_to, text_block, with_outcome

@@ -13,9 +13,9 @@ from ...policies.decisions import Plan
 from ...policies.looking_back import ReadBack
 from ...policies.policy import Case
 from ...postconditions.language import Scope
+from ..runs.variables import other_calls, run_variables
 from ..runtime import Runtime
 from ..telemetry import spans
-from ..variables import other_calls, run_variables
 from .endings import mark_unchanged, mark_unknown, record_ending
 from .readback import LANDED, keep_in, read_back
 

@@ -17,8 +17,8 @@ from ...postconditions.jsontext import dumps
 from ...postconditions.live import named_rows
 from ...postconditions.records import Change, Ref, Unreadable
 from ..records.reader import Reader
-from ..sending import Answer
-from ..slots import finishing
+from ..upstreams.sending import Answer
+from ..upstreams.slots import finishing
 from .active import ActiveCall, Stop
 from .checks import sentence, warnings_of
 from .endings import UNKNOWN, mark_unchanged, mark_unknown, record_ending

@@ -10,11 +10,11 @@ from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
 from ..catalog import Catalog, public_names
 from ..messages import Notify, RpcError
-from ..sending import refuse_as_busy
 from ..telemetry.requests import Outgoing
 from ..upstreams import Upstream
 from ..upstreams.handshake import ListFailed, describe, read_pages
 from ..upstreams.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
+from ..upstreams.sending import refuse_as_busy
 from .calls import Call
 from .uris import allows, fits
 

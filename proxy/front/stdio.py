@@ -11,7 +11,7 @@ from contextlib import suppress
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..gate import Gate
 from ..messages import AccessDenied, Caller, RpcError
-from ..reloading import Reloader
+from ..serving.reloading import Reloader
 from ..upstreams.framing import Lines, Unparsed
 from ..upstreams.protocol import CANCELLED, INVALID_REQUEST, LEGACY, MODERN, notification
 from ..upstreams.tasks import Tasks

@@ -3,7 +3,7 @@
 from ...ledger.transaction import LedgerUnavailable
 from ...policies.results import as_object
 from ...postconditions.jsontext import JsonObject
-from ..held_tasks import HeldTasks
+from ..calls.held_tasks import HeldTasks
 from ..messages import AccessDenied, RpcError
 from ..upstreams.protocol import INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, is_object
 from .calls import Call

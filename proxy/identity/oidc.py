@@ -10,7 +10,7 @@ from ...policies.auth_settings import OIDC_PREFIX, OidcSettings
 from ...policies.oidc_claims import claimed_name, granted
 from ...policies.policy import Policy
 from ...postconditions.jsontext import JsonObject
-from ..access import METADATA_PATH
+from .access import METADATA_PATH
 from .issuer import REFRESH_SECONDS, Issuer, bad_token
 
 _LONGEST_TOKEN = 32 * 1024

@@ -12,8 +12,8 @@ from ...ledger import sessions
 from ...ledger.sessions import StoredSession
 from ...ledger.transaction import Transaction
 from ...postconditions.jsontext import JsonObject
-from ..access import Access, seal_of
 from ..api.common import runtime_of
+from ..identity.access import Access, seal_of
 from .rendering import root_of
 
 COOKIE = "stategate_session"

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
-from ..access import Access
+from ..identity.access import Access
 from . import sessions
 from .guards import Form, SignInForm
 from .guesses import Guesses

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 
 from ...approvals.states import Refused
 from ...policies.oidc_claims import claims_that_count
-from ..access import Access
+from ..identity.access import Access
 from ..identity.endpoints import ProviderFailed, error_code
 from . import sessions
 from .rendering import ROOT, page_router, see

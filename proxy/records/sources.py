@@ -16,10 +16,10 @@ from ...postconditions.records import Lacking, Reading, Ref, Unreadable
 from ...postconditions.values import as_map
 from ..catalog import Catalog, ToolUnavailable
 from ..identity.credentials import Credentials, credentials_of
-from ..sending import Dispatch, Sender
-from ..slots import Slots
 from ..telemetry import metrics
 from ..upstreams.redaction import blank
+from ..upstreams.sending import Dispatch, Sender
+from ..upstreams.slots import Slots
 from .http import read_http
 from .sql import SqlDatabase
 

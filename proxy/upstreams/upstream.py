@@ -16,7 +16,6 @@ from ..background import wait_for
 from ..identity.client_token import ClientToken
 from ..identity.credentials import Credentials
 from ..messages import Notify
-from ..slots import Slots
 from .authorized_link import AuthorizedLink
 from .changes import ChangeFeed
 from .handshake import ListFailed, NotConnected, describe, greet, read_pages
@@ -27,6 +26,7 @@ from .pool import Pool
 from .protocol import ACKNOWLEDGED, LIST_CHANGE_FLAGS, RESOURCE_UPDATED, TOOLS_CHANGED
 from .redaction import Redactor, blank, blank_outcome
 from .refusals import STRANGER_STATUSES
+from .slots import Slots
 from .stdio_link import StdioLink
 from .tasks import Tasks
 

@@ -18,8 +18,8 @@ from stategate.bench.attempting import Job, Setup, Try
 from stategate.bench.attempts import attempt_line
 from stategate.bench.worlds.forking import Forkers
 from stategate.bench.worlds.world import open_worlds
-from stategate.proxy import logs
-from stategate.proxy.server import run_on_fastest_loop
+from stategate.proxy.serving.server import run_on_fastest_loop
+from stategate.proxy.telemetry import logs
 from stategate.proxy.upstreams import Upstreams
 from tests.bench.running.till import own_tasks
 

@@ -21,8 +21,8 @@ from stategate.ledger.approvals import Approval, HeldBy
 from stategate.ledger.engine import open_engine
 from stategate.ledger.runs import Run
 from stategate.policies.loading import load_policy
-from stategate.proxy.access import Access
 from stategate.proxy.api.app import create_api
+from stategate.proxy.identity.access import Access
 from stategate.proxy.pages.lists import PAGE
 from stategate.proxy.runtime import open_runtime
 from tests.support.postgres import Postgres

@@ -14,10 +14,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 
 from stategate.policies.decisions import Decision
 from stategate.policies.outcomes import Outcome
-from stategate.proxy import logs
 from stategate.proxy.front.calls import Call
 from stategate.proxy.messages import ToolRequest
-from stategate.proxy.telemetry import metrics, names, reports, spans
+from stategate.proxy.telemetry import logs, metrics, names, reports, spans
 from stategate.proxy.telemetry.requests import Incoming, Outgoing
 
 CALLER = SimpleNamespace(workflow=SimpleNamespace(name="shop"))

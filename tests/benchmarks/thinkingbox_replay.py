@@ -15,7 +15,7 @@ from typing import NamedTuple
 from stategate.bench.tasks import load_tasks
 from stategate.bench.worlds.counting import is_write
 from stategate.bench.worlds.world import open_worlds
-from stategate.proxy import logs
+from stategate.proxy.telemetry import logs
 
 AT_ONCE = 2
 # Not `surface`: it refuses two right calls of one task, which have arguments that their tools do not declare.

@@ -27,7 +27,7 @@ IN_FLIGHT = "in flight"
 
 # Each is just after the function has returned. One that takes a transaction has yet to commit.
 WRITE_STEPS = {
-    "run found": "run_finder:RunFinder.of_request",
+    "run found": "runs.finder:RunFinder.of_request",
     "arguments checked": "calls.pipeline:check_arguments",
     "locked": "calls.locking:_acquire",
     "repeat answered": "calls.pipeline:answer_repeat",
@@ -35,7 +35,7 @@ WRITE_STEPS = {
     "read before": "calls.writes:_read_before",
     "journalled": "calls.writes:_journal_sending",
     IN_FLIGHT: None,
-    "retried": "sending:Sender._retry",
+    "retried": "upstreams.sending:Sender._retry",
     "answered": "calls.writes:_send",
     "read after": "calls.writes:_conclude",
     "ending not committed": "calls.writes:record_ending",
@@ -60,8 +60,8 @@ COMMITS = {
     "ending": "calls.writes:send_and_record",
     "hold": "calls.holds:hold",
     "decision": "calls.edits:cast_ballot",
-    "jobs taken": "worker:Worker._start_due_jobs",
-    "job done": "worker:Worker._do",
+    "jobs taken": "upkeep.worker:Worker._start_due_jobs",
+    "job done": "upkeep.worker:Worker._do",
 }
 
 _PR_SET_PDEATHSIG = 1
@@ -139,7 +139,7 @@ def main():
         if target is not None:
             _wrap(step, target, orders)
     if os.environ.get("APART"):  # as on machines of their own: only its lease tells of a replica's death
-        lease = import_module("stategate.proxy.lease")
+        lease = import_module("stategate.proxy.upkeep.lease")
         machine = lease._machine
         lease._machine = lambda: f"{machine()} {os.getpid()}"
 

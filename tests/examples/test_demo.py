@@ -62,7 +62,7 @@ def test_a_guard_that_is_taken_away_fails_the_demo(tmp_path, monkeypatch, capfd)
     config = stage.CONFIG.read_text().replace(">= 1000", ">= 2000").replace("fields: {status: hold}", "exists: true")
     monkeypatch.setattr(stage, "CONFIG", tmp_path / "stategate.yaml")
     # Logging is set up once for a process, which here is pytest's.
-    monkeypatch.setattr("stategate.proxy.logs.configure", lambda level: None)
+    monkeypatch.setattr("stategate.proxy.telemetry.logs.configure", lambda level: None)
     stage.CONFIG.write_text(config)
     assert main(["demo"]) == 1
     printed = capfd.readouterr().out

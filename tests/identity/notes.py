@@ -5,7 +5,7 @@ import json
 from contextlib import asynccontextmanager
 
 from stategate.policies.loading import load_policy
-from stategate.proxy.server import listening
+from stategate.proxy.serving.server import listening
 from tests.support.proxy import Proxy
 from tests.wire.scripted import MODERN, Scripted, text
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from stategate.approvals.states import Refused
-from stategate.proxy.access import Access
 from stategate.proxy.identity import issuer, oidc
+from stategate.proxy.identity.access import Access
 from tests.policies.configs import load
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ import pytest
 from fastapi import Request, Response
 
 from stategate.approvals.principals import Principal
-from stategate.proxy.access import Access
 from stategate.proxy.api.app import create_api
+from stategate.proxy.identity.access import Access
 from stategate.proxy.pages import sessions
 from stategate.proxy.pages.sign_in import page_after_sign_in
 from stategate.proxy.runtime import open_runtime

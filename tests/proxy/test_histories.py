@@ -6,7 +6,7 @@ import pytest
 from stategate.ledger import calls
 from stategate.ledger.store import Ledger
 from stategate.postconditions.language import EvaluationError, Language, Scope
-from stategate.proxy.histories import Histories
+from stategate.proxy.runs.histories import Histories
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from stategate.policies.loading import load_policy
-from stategate.proxy.server import listening
+from stategate.proxy.serving.server import listening
 from tests.support.proxy import Agent, Reply, request
 from tests.support.waiting import eventually
 from tests.telemetry.collector import scrape

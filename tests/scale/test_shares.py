@@ -4,7 +4,7 @@ import random
 import pytest
 
 from stategate.policies.rates import RateLimit
-from stategate.proxy.slots import Slots, finishing
+from stategate.proxy.upstreams.slots import Slots, finishing
 
 
 def slots_of(size, seconds=60):

@@ -15,7 +15,7 @@ from stategate.proxy.telemetry.spans import carried_in
 
 PROGRAM = """
 import asyncio, logging, os, sys, structlog
-from stategate.proxy import logs
+from stategate.proxy.telemetry import logs
 
 logs.configure("info")
 log, secret = structlog.get_logger(), sys.argv[1]

@@ -4,7 +4,7 @@ import pytest
 
 from stategate.policies.loading import load_policy
 from stategate.policies.settings import Limits, UpstreamSettings
-from stategate.proxy.server import listening
+from stategate.proxy.serving.server import listening
 from stategate.proxy.upstreams import Upstreams
 from tests.wire.clients import RawClient, write_config
 from tests.wire.scripted import LEGACY, MODERN, Scripted

@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
     """`stategate bench run` in this process, in an empty folder: once, with no guard, unless the flags say more."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("stategate.bench.runner._PAUSE_SECONDS", 0)
-    monkeypatch.setattr("stategate.proxy.logs.configure", lambda level: None)  # it would outlast the test
+    monkeypatch.setattr("stategate.proxy.telemetry.logs.configure", lambda level: None)  # it would outlast the test
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
 

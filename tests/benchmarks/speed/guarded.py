@@ -10,7 +10,7 @@ from stategate.ledger import calls, runs
 from stategate.ledger.engine import open_engine
 from stategate.ledger.transaction import Transaction
 from stategate.policies.repeats import fingerprint
-from stategate.proxy.run_finder import address_of
+from stategate.proxy.runs.finder import address_of
 from tests.benchmarks.speed.load import CALLERS, TOKEN, Target, WrongOutcome
 from tests.support.proxy import Proxy
 

@@ -1,7 +1,7 @@
 """Notices an agent that repeats a call which keeps failing in one way."""
 
-from ..ledger.calls import Call
-from ..policies.repeats import fingerprint
+from ...ledger.calls import Call
+from ...policies.repeats import fingerprint
 
 _REMEMBERED = 4096
 

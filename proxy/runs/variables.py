@@ -1,8 +1,8 @@
 """The variables that expressions see, made from what the ledger holds."""
 
-from ..ledger.runs import Run
-from ..postconditions.jsontext import JsonObject
-from .runtime import Runtime
+from ...ledger.runs import Run
+from ...postconditions.jsontext import JsonObject
+from ..runtime import Runtime
 
 
 def run_variables(runtime: Runtime, run: Run) -> JsonObject:

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
-from ..ledger.runs import Run
-from ..policies.classify import classify
-from ..policies.error_classes import Classification
-from ..policies.outcomes import Outcome
-from ..policies.policy import Policy, Tool
-from ..policies.retries import Breaker, RetryBudget, may_resend
-from ..policies.run_headers import NoHeader
-from ..postconditions.jsontext import JsonObject
-from .identity.credentials import Credentials, credentials_of
-from .messages import Notify
-from .telemetry import content, metrics, names
-from .telemetry.requests import Outgoing
-from .upstreams import Upstream
+from ...ledger.runs import Run
+from ...policies.classify import classify
+from ...policies.error_classes import Classification
+from ...policies.outcomes import Outcome
+from ...policies.policy import Policy, Tool
+from ...policies.retries import Breaker, RetryBudget, may_resend
+from ...policies.run_headers import NoHeader
+from ...postconditions.jsontext import JsonObject
+from ..identity.credentials import Credentials, credentials_of
+from ..messages import Notify
+from ..telemetry import content, metrics, names
+from ..telemetry.requests import Outgoing
+from . import Upstream
 
 # It has had its wait, so it is not retried; and it is no fault of the upstream's, so the breaker ignores it.
 _BUSY = Outcome(failure="unreachable", detail="it is busy with as many calls as it may have at once", retry_after=1)

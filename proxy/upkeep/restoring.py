@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from typing import get_args
 
-from ..approvals import lifecycle
-from ..approvals.outbox import publish
-from ..ledger import approvals, calls, locks, runs, sessions
-from ..ledger.approvals import Approval
-from ..ledger.runs import Run, RunStatus
-from ..ledger.store import Ledger
-from ..ledger.transaction import Transaction
-from ..policies.policy import Policy
-from ..postconditions.records import Change, Ref, Unreadable
-from .calls.endings import mark_unknown, record_ending
-from .calls.locking import row_lock
-from .calls.rounds import has_begun
+from ...approvals import lifecycle
+from ...approvals.outbox import publish
+from ...ledger import approvals, calls, locks, runs, sessions
+from ...ledger.approvals import Approval
+from ...ledger.runs import Run, RunStatus
+from ...ledger.store import Ledger
+from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
+from ...postconditions.records import Change, Ref, Unreadable
+from ..calls.endings import mark_unknown, record_ending
+from ..calls.locking import row_lock
+from ..calls.rounds import has_begun
 
 _BATCH = 100
 # No process has this lease: the locks under it become blocks in the same transaction.

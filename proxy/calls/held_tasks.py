@@ -3,24 +3,24 @@
 import hmac
 from contextlib import suppress
 
-from ..approvals import lifecycle
-from ..approvals.states import Refused
-from ..approvals.views import timestamp
-from ..ledger import calls
-from ..ledger.approvals import Approval
-from ..ledger.calls import Call
-from ..ledger.runs import Run
-from ..ledger.transaction import LedgerUnavailable, Transaction
-from ..policies.policy import OWN_TOOLS
-from ..postconditions.jsontext import JsonObject
-from .calls.approved import approval_call_and_run
-from .calls.checks import sentence
-from .calls.replies import OUTCOME, outcome_of, reply_to
-from .calls.rounds import open_questions
-from .catalog import ToolUnavailable, UnknownTool
-from .messages import INVALID_PARAMS, Caller, RpcError, ToolRequest
-from .run_finder import NoRun, leads_away_from
-from .runtime import Runtime
+from ...approvals import lifecycle
+from ...approvals.states import Refused
+from ...approvals.views import timestamp
+from ...ledger import calls
+from ...ledger.approvals import Approval
+from ...ledger.calls import Call
+from ...ledger.runs import Run
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...policies.policy import OWN_TOOLS
+from ...postconditions.jsontext import JsonObject
+from ..catalog import ToolUnavailable, UnknownTool
+from ..messages import INVALID_PARAMS, Caller, RpcError, ToolRequest
+from ..runs.finder import NoRun, leads_away_from
+from ..runtime import Runtime
+from .approved import approval_call_and_run
+from .checks import sentence
+from .replies import OUTCOME, outcome_of, reply_to
+from .rounds import open_questions
 
 _POLL_PENDING_MS = 2000
 _POLL_APPROVED_MS = 250

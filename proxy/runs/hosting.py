@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..approvals.outbox import publish
-from ..approvals.principals import Principal
-from ..approvals.states import Refused
-from ..approvals.views import timestamp
-from ..ledger import runs
-from ..ledger.runs import Run
-from ..ledger.transaction import Transaction
-from ..policies.policy import Policy
-from ..postconditions.assertions import AssertionProblems
-from ..postconditions.jsontext import Json, JsonObject
-from ..postconditions.language import Scope
-from ..postconditions.live import named_rows
-from ..postconditions.records import Change
-from .access import LOCAL_AGENT
-from .run_finder import address_of, new_run_token
-from .runtime import Runtime
+from ...approvals.outbox import publish
+from ...approvals.principals import Principal
+from ...approvals.states import Refused
+from ...approvals.views import timestamp
+from ...ledger import runs
+from ...ledger.runs import Run
+from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
+from ...postconditions.assertions import AssertionProblems
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.language import Scope
+from ...postconditions.live import named_rows
+from ...postconditions.records import Change
+from ..identity.access import LOCAL_AGENT
+from ..runtime import Runtime
+from .finder import address_of, new_run_token
 from .variables import run_variables
 from .verification import host_assertions
 
@@ -34,7 +34,7 @@ def _sealed(secrets: Mapping[str, str] | None, run: Run, policy: Policy) -> str 
         return None
     if not policy.encryption_keys:
         raise Refused(422, "secrets: the config has no `encryption_keys` to keep them under.")
-    from .identity.sealing import seal  # its library costs megabytes
+    from ..identity.sealing import seal  # its library costs megabytes
 
     return seal(secrets, run.id, policy.encryption_keys[0])
 

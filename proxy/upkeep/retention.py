@@ -5,10 +5,10 @@ import time
 
 import structlog
 
-from ..approvals.erasure import prune
-from ..ledger.erasing import ERASED
-from ..ledger.transaction import LedgerUnavailable
-from .runtime import Runtime
+from ...approvals.erasure import prune
+from ...ledger.erasing import ERASED
+from ...ledger.transaction import LedgerUnavailable
+from ..runtime import Runtime
 
 log = structlog.get_logger()
 

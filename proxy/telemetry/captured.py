@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from ..approvals.masking import masker_of
-from ..ledger.calls import Call
-from ..ledger.transaction import LedgerUnavailable
-from ..postconditions.jsontext import JsonObject
-from .calls.replies import OUTCOME
-from .runtime import Runtime
+from ...approvals.masking import masker_of
+from ...ledger.calls import Call
+from ...ledger.transaction import LedgerUnavailable
+from ...postconditions.jsontext import JsonObject
+from ..calls.replies import OUTCOME
+from ..runtime import Runtime
 
 
 async def masked_exchange(

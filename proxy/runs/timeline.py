@@ -1,12 +1,12 @@
 """A run with all that happened in it."""
 
-from ..approvals.masking import masker_of
-from ..approvals.views import approval_view, call_view, event_view, run_view
-from ..ledger import approvals, calls, events
-from ..ledger.runs import Run
-from ..ledger.transaction import Transaction
-from ..policies.policy import Policy
-from ..postconditions.jsontext import JsonObject
+from ...approvals.masking import masker_of
+from ...approvals.views import approval_view, call_view, event_view, run_view
+from ...ledger import approvals, calls, events
+from ...ledger.runs import Run
+from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
+from ...postconditions.jsontext import JsonObject
 
 
 def run_in_full(tx: Transaction, policy: Policy, run: Run) -> JsonObject:

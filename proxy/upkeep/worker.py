@@ -8,13 +8,13 @@ from copy import copy
 
 import structlog
 
-from ..ledger import jobs
-from ..ledger.jobs import Job, TryLater
-from ..ledger.transaction import LedgerUnavailable
-from .background import wait_for
-from .runtime import Runtime
-from .slots import finishing
-from .telemetry import metrics
+from ...ledger import jobs
+from ...ledger.jobs import Job, TryLater
+from ...ledger.transaction import LedgerUnavailable
+from ..background import wait_for
+from ..runtime import Runtime
+from ..telemetry import metrics
+from ..upstreams.slots import finishing
 
 log = structlog.get_logger()
 

@@ -5,12 +5,12 @@ import hmac
 import secrets
 from typing import TYPE_CHECKING
 
-from ..approvals.principals import EVERY_GROUP, Principal
-from ..approvals.states import Refused
-from ..policies.policy import Policy
+from ...approvals.principals import EVERY_GROUP, Principal
+from ...approvals.states import Refused
+from ...policies.policy import Policy
 
 if TYPE_CHECKING:
-    from .identity.oidc import Oidc
+    from .oidc import Oidc
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 
@@ -43,7 +43,7 @@ class Access:
             self._principals[_digest(each.token.get_secret_value())] = principal
         self.oidc: Oidc | None = None
         if policy.auth and policy.auth.oidc:
-            from .identity import oidc  # its libraries cost megabytes
+            from . import oidc  # its libraries cost megabytes
 
             self.oidc = oidc.Oidc(policy.auth.oidc, policy, earlier.oidc if earlier else None)
 

@@ -3,8 +3,8 @@
 import asyncio
 from typing import Literal
 
-from ..ledger.transaction import LedgerUnavailable
-from .runtime import Runtime
+from ...ledger.transaction import LedgerUnavailable
+from ..runtime import Runtime
 
 _LEDGER_SECONDS = 2.0
 

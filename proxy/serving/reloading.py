@@ -9,19 +9,19 @@ from pathlib import Path
 
 import structlog
 
-from ..approvals.outbox import publish
-from ..policies.documents import Invalid
-from ..policies.loading import load_policy
-from ..policies.policy import Policy
-from .access import Access
-from .background import wait_for
-from .catalog import Catalog
-from .gate import Gate
-from .records.sources import Sources
-from .runtime import Runtime
-from .sending import Sender
-from .telemetry import content, metrics
-from .upstreams import Upstream
+from ...approvals.outbox import publish
+from ...policies.documents import Invalid
+from ...policies.loading import load_policy
+from ...policies.policy import Policy
+from ..background import wait_for
+from ..catalog import Catalog
+from ..gate import Gate
+from ..identity.access import Access
+from ..records.sources import Sources
+from ..runtime import Runtime
+from ..telemetry import content, metrics
+from ..upstreams import Upstream
+from ..upstreams.sending import Sender
 
 log = structlog.get_logger()
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import structlog
 
-from ..approvals.working_data import as_journalled
-from ..ledger import calls, erasing, runs
-from ..ledger.calls import Call
-from ..ledger.store import Ledger
-from ..ledger.transaction import LedgerUnavailable, Transaction
-from ..policies.policy import Policy
+from ...approvals.working_data import as_journalled
+from ...ledger import calls, erasing, runs
+from ...ledger.calls import Call
+from ...ledger.store import Ledger
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...policies.policy import Policy
 
 log = structlog.get_logger()
 

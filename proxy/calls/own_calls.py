@@ -1,21 +1,21 @@
 """Answers `claim_done` and `check_approval`."""
 
-from ..approvals.views import timestamp
-from ..ledger.calls import Call
-from ..ledger.runs import Run
-from ..policies.policy import Workflow
-from ..policies.results import as_items, result_value
-from ..postconditions.jsontext import JsonObject
-from ..postconditions.live import claim_problems
-from .calls.active import Stop
-from .calls.approved import approval_call_and_run
-from .calls.checks import sentence
-from .calls.replies import OUTCOME, outcome_of, reply_to, text_block
-from .calls.rounds import open_questions
-from .calls.unknowns import look_again
-from .front.sizes import assertions_fault
-from .runtime import Runtime
-from .verification import Claim, verify
+from ...approvals.views import timestamp
+from ...ledger.calls import Call
+from ...ledger.runs import Run
+from ...policies.policy import Workflow
+from ...policies.results import as_items, result_value
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.live import claim_problems
+from ..front.sizes import assertions_fault
+from ..runs.verification import Claim, verify
+from ..runtime import Runtime
+from .active import Stop
+from .approved import approval_call_and_run
+from .checks import sentence
+from .replies import OUTCOME, outcome_of, reply_to, text_block
+from .rounds import open_questions
+from .unknowns import look_again
 
 _MOST_FINDINGS_IN_TEXT = 20
 _VERDICTS = {

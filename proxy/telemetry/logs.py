@@ -11,7 +11,7 @@ import msgspec
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
-from .telemetry import content, spans
+from . import content, spans
 
 _encoder = msgspec.json.Encoder(enc_hook=str)
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import structlog
 
-from ..approvals import lifecycle, outbox, webhooks
-from ..approvals.slack import clicks, updates
-from ..approvals.working_data import redact_if_over
-from ..ledger import approvals, runs
-from ..ledger.jobs import Job, TryLater
-from ..ledger.runs import Run
-from ..ledger.transaction import LedgerUnavailable, Transaction
-from ..policies.policy import Policy
-from .calls.approved import send_approved
-from .calls.endings import LOOK_AGAIN
-from .calls.unknowns import keep_looking, take_over_orphans
+from ...approvals import lifecycle, outbox, webhooks
+from ...approvals.slack import clicks, updates
+from ...approvals.working_data import redact_if_over
+from ...ledger import approvals, runs
+from ...ledger.jobs import Job, TryLater
+from ...ledger.runs import Run
+from ...ledger.transaction import LedgerUnavailable, Transaction
+from ...policies.policy import Policy
+from ..calls.approved import send_approved
+from ..calls.endings import LOOK_AGAIN
+from ..calls.unknowns import keep_looking, take_over_orphans
+from ..runs.verification import verify_as_job
+from ..runtime import DRAIN_SECONDS, Runtime
+from ..telemetry import gauges, metrics
 from .retention import keep_erasing
-from .runtime import DRAIN_SECONDS, Runtime
-from .telemetry import gauges, metrics
-from .verification import verify_as_job
 from .worker import Handler, Worker
 
 log = structlog.get_logger()

@@ -5,15 +5,15 @@ import asyncio
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from ..api.app import HEALTH_PATHS, create_api
+from ..front.http import McpEndpoint
+from ..front.parsing import error_reply
+from ..messages import RpcError
+from ..runtime import Runtime
+from ..upstreams.protocol import INVALID_REQUEST
 from .admission import Admission, Overloaded
-from .api.app import HEALTH_PATHS, create_api
-from .front.http import McpEndpoint
-from .front.parsing import error_reply
-from .messages import RpcError
 from .readiness import Readiness
 from .reloading import Reloader
-from .runtime import Runtime
-from .upstreams.protocol import INVALID_REQUEST
 
 
 class Routes:

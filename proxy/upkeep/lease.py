@@ -9,9 +9,9 @@ from pathlib import Path
 
 import structlog
 
-from ..ledger import leases
-from ..ledger.store import Ledger
-from ..ledger.transaction import LedgerUnavailable, Transaction
+from ...ledger import leases
+from ...ledger.store import Ledger
+from ...ledger.transaction import LedgerUnavailable, Transaction
 
 log = structlog.get_logger()
 

@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from ..telemetry import metrics
 from .request_heads import BoundedHeads
-from .telemetry import metrics
 
 _OPEN_FILES = 10_240
 _TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"

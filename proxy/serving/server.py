@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 import uvicorn
 from starlette.types import ASGIApp
 
-from ..policies.policy import Policy
-from ..policies.settings import Limits
-from .access import LOCAL_OPERATOR
+from ...policies.policy import Policy
+from ...policies.settings import Limits
+from ..front.http import McpEndpoint
+from ..front.stdio import serve_stdio
+from ..identity.access import LOCAL_OPERATOR
+from ..runtime import DRAIN_SECONDS, Runtime, open_runtime
+from ..upkeep.duties import serving
 from .connections import Connection, allow_open_files
-from .front.http import McpEndpoint
-from .front.stdio import serve_stdio
 from .reloading import Reloader
 from .routes import Routes
-from .runtime import DRAIN_SECONDS, Runtime, open_runtime
-from .upkeep import serving
 
 Result = TypeVar("Result")
 

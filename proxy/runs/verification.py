@@ -5,30 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..approvals import lifecycle
-from ..approvals.masking import masker_of, remember
-from ..approvals.outbox import OURSELVES, publish
-from ..approvals.states import Refused
-from ..approvals.working_data import redact_if_over
-from ..ledger import approvals, calls, runs
-from ..ledger.calls import Call
-from ..ledger.jobs import Job
-from ..ledger.runs import ERASED, Run
-from ..ledger.transaction import Transaction
-from ..policies.policy import Workflow
-from ..postconditions.assertions import Assertion, AssertionProblems, AssertionSpec, compile_assertion
-from ..postconditions.jsontext import Json, JsonObject
-from ..postconditions.language import Scope
-from ..postconditions.live import RunEvidence, Write, judge_run
-from ..postconditions.records import Change
-from .calls.locking import outwait_writes
-from .calls.readback import stored_changes
-from .calls.rounds import is_half_made
-from .calls.unknowns import look_again
-from .records.reader import let_settle
-from .runtime import Runtime
-from .telemetry import names, spans
-from .telemetry.reports import report_verdict
+from ...approvals import lifecycle
+from ...approvals.masking import masker_of, remember
+from ...approvals.outbox import OURSELVES, publish
+from ...approvals.states import Refused
+from ...approvals.working_data import redact_if_over
+from ...ledger import approvals, calls, runs
+from ...ledger.calls import Call
+from ...ledger.jobs import Job
+from ...ledger.runs import ERASED, Run
+from ...ledger.transaction import Transaction
+from ...policies.policy import Workflow
+from ...postconditions.assertions import Assertion, AssertionProblems, AssertionSpec, compile_assertion
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.language import Scope
+from ...postconditions.live import RunEvidence, Write, judge_run
+from ...postconditions.records import Change
+from ..calls.locking import outwait_writes
+from ..calls.readback import stored_changes
+from ..calls.rounds import is_half_made
+from ..calls.unknowns import look_again
+from ..records.reader import let_settle
+from ..runtime import Runtime
+from ..telemetry import names, spans
+from ..telemetry.reports import report_verdict
 from .variables import other_calls, run_variables
 
 Trigger = Literal["claim", "host", "close", "idle", "approval", "settled"]

@@ -3,8 +3,8 @@
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..policies.settings import Limits
-from .telemetry import metrics
+from ...policies.settings import Limits
+from ..telemetry import metrics
 
 # These are bounded by their number alone, so that a few large uploads shut out no ordinary call.
 _SMALL_BODY_BYTES = 64 * 1024

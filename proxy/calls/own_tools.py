@@ -1,8 +1,8 @@
 """The two tools that the proxy adds to a workflow, as agents see them listed."""
 
-from ..policies.policy import Workflow
-from ..postconditions.jsontext import JsonObject
-from ..postconditions.live import CLAIMED_CHANGE_SCHEMA
+from ...policies.policy import Workflow
+from ...postconditions.jsontext import JsonObject
+from ...postconditions.live import CLAIMED_CHANGE_SCHEMA
 
 CHECK_APPROVAL: JsonObject = {
     "name": "check_approval",

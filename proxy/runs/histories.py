@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from ..ledger import calls
-from ..ledger.calls import Call, Version
-from ..ledger.store import Ledger
-from ..ledger.transaction import Transaction
-from ..policies.past_calls import past_call
-from ..postconditions.cel_values import Unchanging
-from ..postconditions.jsontext import JsonObject, dump_bytes
-from .calls.rounds import is_half_made
+from ...ledger import calls
+from ...ledger.calls import Call, Version
+from ...ledger.store import Ledger
+from ...ledger.transaction import Transaction
+from ...policies.past_calls import past_call
+from ...postconditions.cel_values import Unchanging
+from ...postconditions.jsontext import JsonObject, dump_bytes
+from ..calls.rounds import is_half_made
 
 # As JSON text. In memory it takes some ten times that.
 _KEPT_BYTES = 1024 * 1024
