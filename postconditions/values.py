@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import groupby
 from typing import Any, cast
 
 import msgspec
@@ -20,6 +21,7 @@ _TIME = re.compile(
     r"(?:[Tt ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)? ?(?:[Zz]|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
 _SHOWN_LENGTH = 200
+_MOST_MARKS = 200
 
 
 class Verbatim(str):
@@ -64,6 +66,11 @@ def as_instant(value: Any) -> datetime | None:
 
 def composed(text: str) -> str:
     """An accented letter has two encodings that look alike; this picks one."""
+    if len(text) > _MOST_MARKS and not text.isascii():
+        # Sorting one letter's marks takes quadratic time, and no language has more than a few.
+        runs = groupby(text, lambda each: unicodedata.category(each)[0] == "M")
+        if any(are_marks and len(list(run)) > _MOST_MARKS for are_marks, run in runs):
+            return text
     return unicodedata.normalize("NFC", text)
 
 

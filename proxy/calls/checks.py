@@ -5,9 +5,9 @@ from ...policies.decisions import Decision, Match, Plan, Refusal, decide, fixed_
 from ...policies.run_headers import NoHeader
 from ...postconditions.jsontext import JsonObject
 from ..records.reader import Reader
+from ..runs.variables import other_calls
 from ..telemetry import spans
 from ..telemetry.reports import report_decision
-from ..variables import other_calls
 from .active import ActiveCall, Stop
 
 
@@ -62,6 +62,8 @@ async def make_plan(active: ActiveCall, reader: Reader) -> Plan:
             plan = await reader.resolve(lambda: plan_call(tool, scope))
         except Refusal as refusal:
             raise _refused(refusal) from None
+        if len(plan.touches) > (most := active.runtime.policy.limits.reads):  # before each of them is locked
+            raise Stop("denied", f"This call changes more than {most} rows, which is too many to check. Split it up.")
     active.call.effect = plan.effect
     if plan.effect != "read" and tool.may_read:  # only now is it known to be a write
         _check_schema(active, {}, closed=True)

@@ -40,8 +40,8 @@ def allows(patterns: Iterable[str], uri: str) -> bool:
 def _stays_inside(uri: str, pattern: str) -> bool:
     template = _template(pattern)
     values = template.match(uri) if template else None
-    plain = _decoded(uri)
-    if template is None or values is None or plain is None:
+    # Matching comes first, since it refuses a very long URI.
+    if template is None or values is None or (plain := _decoded(uri)) is None:
         return False
     if "#" in uri or _DOT_SEGMENT.search(plain) or _BACKSLASH_OR_CONTROL.search(plain):
         return False

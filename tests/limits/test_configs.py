@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from stategate.policies import yaml_text
 from stategate.policies.loading import load_policy
 from tests.limits.capped import CAP, CAPPED, MIB, QUICK_SECONDS, on_linux
 
@@ -42,6 +43,12 @@ def test_a_costly_config_is_refused_with_its_place(tmp_path, name):
     (path := tmp_path / "stategate.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
     status, said = check(path)
     assert (status, words in said, "stategate.yaml:" in said) == (2, True, True), said
+
+
+def test_a_file_of_too_many_values_is_refused(monkeypatch):
+    monkeypatch.setattr(yaml_text, "_MAX_VALUES", 100)  # the real number takes ten seconds to parse
+    assert "more than 100 keys and values" in str(yaml_text.parse_yaml("- 1\n" * 100)[2])
+    assert yaml_text.parse_yaml("- 1\n" * 99)[2] == []
 
 
 def test_a_config_of_500_tools_and_rules_loads(tmp_path):

@@ -9,6 +9,8 @@ from functools import cache
 import pytest
 from aiohttp import web as http
 
+from stategate.policies.outcomes import Outcome
+from stategate.proxy.upstreams.handshake import read_pages
 from tests.limits.capped import CAP, CAPPED, MIB, on_linux, quickly
 from tests.support.proxy import Proxy
 from tests.wire.scripted import text
@@ -136,6 +138,14 @@ async def test_a_big_reply_passes_whole(capped, web, big):
 async def test_a_huge_http_record_is_unreadable(capped, web, answer, words):
     web.methods["GET"] = answer
     assert words in await cause(capped, await capped.agent().call("look", page="p"))
+
+
+async def test_an_endless_list_of_big_tools_is_cut_short():
+    async def fetch(params):
+        name = params.get("cursor", "") + "x"
+        return Outcome(result={"tools": [{"name": name, "description": "x" * MIB}], "nextCursor": name})
+
+    assert len(await read_pages("web", fetch, "tools", "name")) == 32
 
 
 async def test_a_big_compressed_http_record_is_read(capped, web):

@@ -63,6 +63,14 @@ async def test_an_endless_body_is_refused(capped, route, framing):
     assert await flood(capped, head + "Content-Type: application/json\r\n\r\n", b"ffff\r\n%65535s\r\n" % b"") == 413
 
 
+@pytest.mark.parametrize("start", [b"GET /", b"GET /healthz HTTP/1.1\r\nCookie: "], ids=["url", "header"])
+async def test_a_head_that_does_not_end_is_refused(capped, start):
+    reader, writer = await asyncio.open_connection("127.0.0.1", capped.port)
+    writer.write(start.ljust(256 * 1024 + 1, b"a"))
+    assert (await reader.read()).startswith(b"HTTP/1.1 431 ")
+    writer.close()
+
+
 @pytest.mark.parametrize("name", REFUSED)
 async def test_a_costly_value_is_refused_and_reaches_nobody(capped, web, name):
     value, words = REFUSED[name]
@@ -84,6 +92,18 @@ async def test_a_number_out_of_range_is_refused_or_only_kept(capped, web, number
     body = f'{{"workflow":"shop","expect":{expect}}}'
     run = (await request("POST", f"{capped.url}/v1/runs", "app", content=body, headers=JSON)).json()
     assert '"verdict":"failed"' in (await capped.api("POST", f"/v1/runs/{run['id']}/verify", "app")).text
+
+
+async def test_a_write_to_too_many_rows_is_refused_before_any_is_read(capped, web):
+    reply = await capped.agent().call("save", id=[f"o{n}" for n in range(200_000)])
+    assert (reply.status, "more than 200 rows" in reply.text, web.calls) == ("denied", True, [])
+
+
+async def test_a_pile_of_accents_is_compared_as_it_is(capped):
+    agent = await capped.hosted(
+        expect=[{"record": "order", "key": "o1", "fields": {"status": "\u0301\u0316" * 200_000}}]
+    )
+    assert (await agent.claim()).data["verdict"] == "failed"
 
 
 async def test_a_key_cannot_make_its_pattern_backtrack(capped):

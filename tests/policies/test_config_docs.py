@@ -37,7 +37,7 @@ def test_the_schema_refuses_mistakes(config):
 
 def test_every_key_is_documented():
     keys = {key for model in (SCHEMA, *SCHEMA["$defs"].values()) for key in model.get("properties", ())}
-    assert keys - set(re.findall(r"`(\w+)`", PAGE.read_text())) == set()
+    assert keys - set(re.findall(r"`(\w+)`", PAGE.read_text() + (DOCS / "limits.md").read_text())) == set()
 
 
 def test_the_messages_shown_are_the_real_ones(tmp_path):
