@@ -1,6 +1,6 @@
 """What an expression may spend. Whoever evaluates sets the budget, and the runtime asks it as it goes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -53,11 +53,14 @@ def reserve(values: list[Any]) -> bool:
     return True
 
 
-def _comparisons(most: int) -> Callable[..., bool]:
-    return lambda text, part, *_: len(text) * len(part) <= most
+def _product(most: int) -> Callable[..., bool]:
+    def is_within(one: Sized, other: Sized, *_: int) -> bool:
+        return len(one) * len(other) <= most
+
+    return is_within
 
 
-_searchable = _comparisons(10**10)
+_searchable = _product(10**10)
 
 
 def _replaceable(text: str, old: str, new: str, *times: int) -> bool:
@@ -74,11 +77,11 @@ def _few_rows(items: Any) -> bool:
 AFFORDABLE: Mapping[str, Callable[..., bool]] = {
     "contains": _searchable,
     "split": _searchable,
-    "indexOf": _comparisons(10**9),
-    "lastIndexOf": _comparisons(10**9),
-    "matches": _comparisons(10**7),
+    "indexOf": _product(10**9),
+    "lastIndexOf": _product(10**9),
+    "matches": _product(10**7),
     "replace": _replaceable,
-    "join": lambda items, between: len(items) * len(between) <= MOST_BUILT_CHARACTERS,
+    "join": _product(MOST_BUILT_CHARACTERS),
     "distinct": _few_rows,
 }
 

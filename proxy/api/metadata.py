@@ -14,6 +14,12 @@ router = new_router(METADATA_PATH)
 _SHARED = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"}
 
 
+@router.get("")
+async def describe_all(request: Request) -> Response:
+    """With `auth.oidc`: where to get a token. Add `/mcp/{workflow}` for one endpoint's."""
+    return await describe("", request)
+
+
 @router.api_route("{path:path}", methods=["GET", "OPTIONS"], include_in_schema=False)
 async def describe(path: str, request: Request) -> Response:
     """Answers alike for a workflow that does not exist, since names are only for those who hold a token."""

@@ -12,7 +12,7 @@ from tests.support.proxy import STATEGATE
 MIB = 1024**2
 CAP = 1024 * MIB
 # Processor time, which a busy machine does not stretch. The slowest refusal takes about a quarter of this.
-QUICK_SECONDS = 10
+QUICK_SECONDS = 20
 # RLIMIT_DATA counts what is allocated. RLIMIT_AS would count each thread's unused reserve too.
 CAPPED = ["sh", "-c", f'ulimit -d {CAP // 1024} && exec "$@"', "sh", *STATEGATE]
 

@@ -46,7 +46,7 @@ def test_a_costly_config_is_refused_with_its_place(tmp_path, name):
 
 
 def test_a_file_of_too_many_values_is_refused(monkeypatch):
-    monkeypatch.setattr(yaml_text, "_MAX_VALUES", 100)  # the real number takes ten seconds to parse
+    monkeypatch.setattr(yaml_text, "_MAX_VALUES", 100)  # the real number is slow to parse
     assert "more than 100 keys and values" in str(yaml_text.parse_yaml("- 1\n" * 100)[2])
     assert yaml_text.parse_yaml("- 1\n" * 99)[2] == []
 
