@@ -3,10 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from contextlib import contextmanager
 from functools import partial
-from urllib.parse import parse_qs
 
 from starlette.types import Receive, Scope, Send
 
@@ -27,6 +26,7 @@ from ..upstreams.protocol import (
     MODERN,
     UNSUPPORTED_PROTOCOL_VERSION,
 )
+from . import request_headers
 from .calls import Call
 from .methods import Methods
 from .origins import Origins
@@ -50,7 +50,6 @@ _ASSUMED_VERSION = "2025-03-26"
 # The only version whose clients expect a stream to be cut, and come back.
 _RESUMING_VERSION = "2025-11-25"
 _TRACE_HEADERS = ("traceparent", "tracestate", "baggage")
-_SINGLE_HEADERS = ("mcp-", "authorization", "origin", "host", "stategate-run", "content-type")
 _MODERN_STATUS = {
     HEADER_MISMATCH: 400,
     MISSING_REQUIRED_CLIENT_CAPABILITY: 400,
@@ -94,22 +93,22 @@ class McpEndpoint:
             return
         reply = Reply(receive, send)
         try:
-            headers = _headers(scope["headers"])
+            headers = request_headers.by_name(scope["headers"])
             self._check_origin(headers, reply)
             if scope["method"] == "OPTIONS":
-                await reply.finish(200, headers=_preflight(headers))
+                await reply.finish(200, headers=request_headers.preflight_answer(headers))
                 return
             workflow = scope["path"].rpartition("/mcp/")[2].rstrip("/")
-            caller = await self._gate.admit(workflow, _bearer(headers))
+            caller = await self._gate.admit(workflow, request_headers.bearer(headers))
             accept = headers.get("accept", "*/*").lower()
             reply.can_stream = "text/event-stream" in accept or "*/*" in accept
             if scope["method"] == "POST":
                 # A host's customers must not use up one another's share.
                 if wait := self._rate.wait(caller.run_token or caller.principal.name, time.monotonic()):
                     raise _too_often(wait, reply)
-                _check_media_types(headers, accept)
+                request_headers.check_media_types(headers, accept)
                 body = await self._body(headers, receive)
-                await self._post(caller, body, headers, _run_name(scope, headers), reply)
+                await self._post(caller, body, headers, request_headers.run_name(scope, headers), reply)
             elif scope["method"] == "GET" and "text/event-stream" in accept and headers.get(_VERSION_HEADER) in LEGACY:
                 if last_event_id := headers.get("last-event-id"):
                     await self._resume(self._sessions.of(caller, headers), last_event_id, reply)
@@ -265,58 +264,10 @@ def _hanging_up(reply: Reply, after: float | None) -> Generator[None]:
             timer.cancel()
 
 
-def _headers(raw: list[Header]) -> dict[str, str]:
-    headers = {name.decode("latin-1"): value.strip(b" \t").decode("latin-1") for name, value in raw}
-    return headers if len(headers) == len(raw) else _with_repeats_joined(raw)
-
-
-def _with_repeats_joined(raw: Iterable[Header]) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in raw:
-        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
-        if name not in headers:
-            headers[name] = value
-        elif name.startswith(_SINGLE_HEADERS):
-            # A gateway ahead of us may have read the other one.
-            code = HEADER_MISMATCH if name.startswith("mcp-") else INVALID_REQUEST
-            raise BadMessage(code, f"The {name} header appears more than once")
-        else:
-            headers[name] += f",{value}"
-    return headers
-
-
-def _bearer(headers: dict[str, str]) -> str | None:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    return (token.strip() or None) if scheme.lower() == "bearer" else None
-
-
-def _run_name(scope: Scope, headers: dict[str, str]) -> str | None:
-    header = headers.get("stategate-run") or None
-    if not scope["query_string"]:
-        return header
-    names = {*parse_qs(scope["query_string"].decode("latin-1")).get("run", ()), header} - {None}
-    if len(names) > 1:
-        raise AccessDenied(400, "The Stategate-Run header and ?run= name different runs")
-    return names.pop() if names else None
-
-
 def _too_often(wait: float, reply: Reply) -> AccessDenied:
     metrics.count_refusal("rate")
     reply.headers.append((b"retry-after", b"%d" % math.ceil(wait)))
     return AccessDenied(429, f"Too many requests. Nothing was done. Try again in {math.ceil(wait)} s")
-
-
-def _check_media_types(headers: dict[str, str], accept: str) -> None:
-    # This also stops a web page's form, which a browser would send without asking us first.
-    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise AccessDenied(415, "Content-Type must be application/json")
-    if "application/json" not in accept and "*/*" not in accept and "application/*" not in accept:
-        raise AccessDenied(406, "Accept must include application/json, and should include text/event-stream")
-
-
-def _preflight(headers: dict[str, str]) -> list[Header]:
-    asked = headers.get("access-control-request-headers", "").encode("latin-1")
-    return [(b"access-control-allow-methods", b"GET, POST, DELETE"), (b"access-control-allow-headers", asked)]
 
 
 async def _acknowledge(message: Message | None, version: str, reply: Reply) -> None:
