@@ -162,7 +162,7 @@ class Upstream:
         link = self._authorized_link(lambda _method, _params: None)
         link.run_headers = run_headers
         try:
-            return await link.request_alone(method, params, timeout, notify)
+            return self._redactor.without_credentials(await link.request_alone(method, params, timeout, notify))
         finally:
             self._tasks.spawn(link.close())
 

@@ -223,3 +223,12 @@ def test_sealed_secrets_open_only_for_their_run_and_unchanged():
 def test_a_long_secret_is_blanked_where_an_excerpt_cuts_it():
     secret = "".join(map(str, range(900)))
     assert blank([f"refused {secret[:2000]}", secret[:10]], [secret]) == ["refused ***", secret[:10]]
+
+
+@both_eras
+async def test_an_error_that_echoes_a_fixed_credential_is_blanked_beside_run_headers(server, tmp_path):
+    server.handlers["echo"] = lambda call: text(f"{call.headers['X-Api-Key']} is revoked") | {"isError": True}
+    keyed = upstream(server) | {"headers": HEADERS | {"X-Api-Key": "fixed-key-9876543210"}}
+    async with proxy_for(tmp_path, keyed) as proxy:
+        reply = await (await proxy.hosted(**RUN)).call("echo")
+    assert "*** is revoked" in reply.text and "9876543210" not in repr(reply)
