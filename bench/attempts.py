@@ -12,7 +12,7 @@ from typing import Annotated, Literal, TypeAlias, TypeVar, get_args
 import msgspec
 
 from ..approvals.plain_text import visible
-from ..policies.documents import Invalid, Problem, read_json_lines
+from ..policies.files.documents import Invalid, Problem, read_json_lines
 from ..postconditions.jsontext import Json, JsonObject, dump_bytes
 from ..postconditions.values import as_list, as_map, show, suggestion
 from ..postconditions.verdicts import Finding

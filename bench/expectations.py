@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ..policies.documents import Problem
-from ..policies.nodes import Node
+from ..policies.config.specs import Include
+from ..policies.files.documents import Problem
+from ..policies.files.nodes import Node
 from ..policies.policy import Workflow
-from ..policies.specs import Include
 from ..postconditions.assertions import AssertionFile, AssertionSpec
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import Language

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from ..policies.files.yaml_writing import yaml_lines
 from ..policies.policy import OWN_TOOLS, Policy, Record, ToolSource, Workflow
 from ..policies.results import as_items, as_object, result_value
-from ..policies.yaml_writing import yaml_lines
 from ..postconditions import derive
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import EvaluationError, Scope

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from ..policies.documents import Document, Invalid, Problem, load_yaml
+from ..policies.files.documents import Document, Invalid, Problem, load_yaml
 from ..postconditions.jsontext import Json
 from ..postconditions.values import as_map, as_number, show, suggestion
 from .attempts import Attempt, Tokens

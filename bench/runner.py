@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from ..policies.documents import Invalid
+from ..policies.files.documents import Invalid
 from .attempting import Job, Setup, Try
 from .attempts import Attempt
 from .attempts_file import AttemptsFile

@@ -6,8 +6,8 @@ from typing import Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, model_validator
 
+from ..policies.config.specs import Include
 from ..policies.settings import Name, Names, Settings
-from ..policies.specs import Include
 from ..postconditions.assertions import AssertionSpec
 from ..postconditions.field_types import FieldType
 from ..postconditions.jsontext import JsonObject

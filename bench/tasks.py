@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from ..policies.documents import Invalid, Problem, read_text
-from ..policies.environment import Environment
+from ..policies.config.environment import Environment
+from ..policies.files.documents import Invalid, Problem, read_text
+from ..policies.files.nodes import Node, Sources
+from ..policies.files.states import load_state, placed
 from ..policies.loading import load_policy
-from ..policies.nodes import Node, Sources
 from ..policies.policy import Policy, Workflow
 from ..policies.repeats import fingerprint
-from ..policies.state_files import load_state, placed
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.states import MalformedInput, tables_of
 from ..postconditions.values import as_map

@@ -4,9 +4,9 @@ import argparse
 from datetime import datetime
 from pathlib import Path
 
-from ..policies.documents import Invalid, Problem, load_yaml
-from ..policies.state_files import load_state, placed
-from ..policies.yaml_writing import yaml_lines
+from ..policies.files.documents import Invalid, Problem, load_yaml
+from ..policies.files.states import load_state, placed
+from ..policies.files.yaml_writing import yaml_lines
 from ..postconditions import MalformedInput, derive
 from ..postconditions.assertions import Place
 from ..postconditions.language import Language

@@ -8,13 +8,13 @@ from typing import get_args
 
 from ..approvals.plain_text import visible
 from ..ledger.calls import CallStatus
-from ..policies.environment import Environment
+from ..policies.config.environment import Environment
+from ..policies.files.nodes import Sources
 from ..policies.linting.findings import Finding
 from ..policies.linting.lint import lint
 from ..policies.linting.offers import ToolLists
 from ..policies.linting.pins import load_pins, pins_path, pins_text
 from ..policies.loading import load_policy
-from ..policies.nodes import Sources
 from .shared import FAILED_CHECK, SUCCESS, CommandError, add_config_flag, add_json_flag, print_json
 from .tool_lists import add_connection_flags, list_tools
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from ..approvals.plain_text import visible
 from ..bench.outages import CannotRun
-from ..policies.documents import Invalid
+from ..policies.files.documents import Invalid
 from .shared import BAD_INPUT, CommandError
 
 # Each names a module here with `add_arguments(parser)` and `run(arguments) -> int`, or a package with COMMANDS of its

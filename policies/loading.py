@@ -11,16 +11,16 @@ from pydantic import SecretStr
 from ..postconditions.language import Value
 from ..postconditions.values import as_number
 from .auth_settings import AuthSettings, OidcSettings, TokenSettings
-from .database_urls import database_url
-from .environment import Environment
+from .config.database_urls import database_url
+from .config.environment import Environment
+from .config.records import load_records
+from .config.specs import VERSION, ConfigSpec
+from .config.workflows import load_workflows
+from .files.nodes import Node, Sources, refuse_repeats
 from .masks import Fields
-from .nodes import Node, Sources, refuse_repeats
 from .policy import Policy
-from .record_loading import load_records
 from .run_headers import load_headers
 from .settings import UpstreamSettings, WebhookSettings
-from .specs import VERSION, ConfigSpec
-from .workflow_loading import load_workflows
 
 _SETTINGS = ConfigSpec.model_fields.keys() - {"version", "records", "workflows"}
 

@@ -13,7 +13,7 @@ from ..postconditions.assertions import Assertion
 from ..postconditions.language import Expression, Language, Template, Value
 from ..postconditions.records import RecordShape
 from .auth_settings import AuthSettings
-from .error_matches import ErrorMatch
+from .errors.matches import ErrorMatch
 from .masks import Fields
 from .screening import Screen
 from .settings import Limits, RetrySettings, SlackSettings, UpstreamSettings, WebhookSettings

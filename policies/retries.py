@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
-from .error_classes import Classification
+from .errors.classes import Classification
 from .outcomes import Outcome
 from .settings import BreakerSettings
 

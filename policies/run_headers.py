@@ -8,8 +8,8 @@ from pydantic import SecretStr
 from ..postconditions.jsontext import Json, JsonObject
 from ..postconditions.language import EvaluationError, Language, Scope, Value
 from ..postconditions.paths import value_or_null
-from .compiling import HEADER, Compiler
-from .nodes import Node
+from .config.compiling import HEADER, Compiler
+from .files.nodes import Node
 
 LONGEST_VALUE = 8192
 

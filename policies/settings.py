@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from ..postconditions.jsontext import JsonObject
-from .error_matches import ErrorMatch
+from .errors.matches import ErrorMatch
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"b": 1, "kb": 1000, "mb": 1000**2, "gb": 1000**3, "kib": 1024, "mib": 1024**2, "gib": 1024**3}

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ..postconditions.live import WriteCheck
 from ..postconditions.records import Change, RecordShape, Unreadable, changed_fields
-from .error_classes import Classification
+from .errors.classes import Classification
 
 Rows = Literal["changed", "unchanged", "unseen"]
 WriteStatus = Literal["ok", "unconfirmed", "error", "unknown"]

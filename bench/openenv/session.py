@@ -7,7 +7,7 @@ from itertools import count
 
 from websockets.asyncio.server import ServerConnection
 
-from ...policies.documents import Invalid
+from ...policies.files.documents import Invalid
 from ...postconditions.jsontext import JsonObject, dumps
 from ...postconditions.values import as_map, show, suggestion
 from ..agents.scene import Agent, Scene

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ...policies.nodes import Node, Sources
+from ...policies.files.nodes import Node, Sources
 from ...policies.policy import IRREVERSIBLE_RULE, Policy, Workflow
 from ...postconditions.assertions import AssertionProblems
 from ...postconditions.verdicts import FindingKind, VerdictName

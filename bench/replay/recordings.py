@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ValidationError
 from pydantic_core import ErrorDetails
 
-from ...policies.documents import Invalid, Problem, read_json_lines
+from ...policies.files.documents import Invalid, Problem, read_json_lines
 from ...policies.policy import OWN_TOOLS, Policy, Workflow
 from ...policies.results import as_result
 from ...postconditions.assertions import AssertionProblems, place_text

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from ...policies.classify import classify
 from ...policies.decisions import Match, Plan, Refusal, decide, pinned_arguments, plan_call
+from ...policies.errors.classify import classify
 from ...policies.looking_back import compared, rows_before
 from ...policies.outcomes import Outcome
 from ...policies.past_calls import past_call

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import msgspec
 from msgspec.structs import replace
 
-from ...policies.classify import classify
-from ...policies.error_classes import SUCCESSES
+from ...policies.errors.classes import SUCCESSES
+from ...policies.errors.classify import classify
 from ...policies.outcomes import Outcome as ToolOutcome
 from ...policies.results import as_object, as_result
 from ...postconditions.jsontext import Json, JsonObject

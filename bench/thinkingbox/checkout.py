@@ -12,9 +12,9 @@ from typing import Literal, NoReturn, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ...policies.documents import Invalid, Problem, load_yaml, read_text
+from ...policies.files.documents import Invalid, Problem, load_yaml, read_text
+from ...policies.files.yaml_text import parse_yaml
 from ...policies.settings import Name
-from ...policies.yaml_text import parse_yaml
 from ...postconditions.jsontext import Json, JsonObject
 from ...postconditions.values import as_map
 from ..outages import CannotRun

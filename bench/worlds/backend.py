@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...policies.advice import error_text
-from ...policies.classify import classify
+from ...policies.errors.advice import error_text
+from ...policies.errors.classify import classify
 from ...policies.loading import load_policy
 from ...policies.policy import Policy
 from ...policies.results import as_object, result_text, result_value

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ...policies.classify import classify
+from ...policies.errors.classify import classify
 from ...policies.outcomes import Outcome
 from ...policies.policy import Policy
 from ...policies.repeats import fingerprint

@@ -23,7 +23,7 @@ from sqlalchemy import URL
 from ...ledger.runs import Run
 from ...ledger.store import Ledger
 from ...ledger.transaction import LedgerUnavailable
-from ...policies.documents import Invalid
+from ...policies.files.documents import Invalid
 from ...policies.policy import Policy
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.offline import States

@@ -9,7 +9,7 @@ from ...postconditions.cel_runtime import Node as Syntax
 from ...postconditions.cel_runtime import children
 from ...postconditions.language import Language
 from ...postconditions.values import closest
-from ..nodes import Node
+from ..files.nodes import Node
 from ..suggestions import alternatives
 from .findings import Findings
 from .shapes import Names, Reasoner, Shape, Truth, both, operands, parse, presence_test, step_of, text_of

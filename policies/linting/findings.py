@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..documents import Problem
-from ..nodes import Node
+from ..files.documents import Problem
+from ..files.nodes import Node
 
 Severity = Literal["error", "warning"]
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from ..nodes import Node
+from ..config.workflow_files import whole_workflow
+from ..files.nodes import Node
 from ..policy import Policy
-from ..workflow_files import whole_workflow
 from .findings import Finding, Findings
 from .offers import Offers, ToolLists
 from .people import check_people

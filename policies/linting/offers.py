@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ...postconditions.jsontext import JsonObject
-from ..nodes import Node
+from ..files.nodes import Node
 from ..schemas import Outline
 from ..suggestions import alternatives
 from .findings import Findings

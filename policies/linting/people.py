@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...postconditions.values import closest
 from ..auth_settings import Role, TokenSettings
-from ..nodes import Node
+from ..files.nodes import Node
 from ..policy import Policy, Workflow
 from .findings import Findings
 from .workflows import cases_of

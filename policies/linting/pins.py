@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...postconditions.jsontext import Json, JsonObject, dumps, loads
 from ...postconditions.values import show
-from ..documents import Invalid, Problem, load_json
-from ..nodes import Node
+from ..files.documents import Invalid, Problem, load_json
+from ..files.nodes import Node
 from ..policy import Policy, ToolSource
 from ..results import as_items, as_object
 from .findings import Findings

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...postconditions.jsontext import JsonObject
-from ..nodes import Node
+from ..files.nodes import Node
 from ..policy import Policy, Record, ToolSource
 from ..results import as_items, as_object
 from ..suggestions import alternatives

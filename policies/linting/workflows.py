@@ -7,7 +7,7 @@ from functools import cached_property
 from ...postconditions.assertions import Place
 from ...postconditions.jsontext import JsonObject
 from ..drafting.sorting import guess_from_name
-from ..nodes import Node
+from ..files.nodes import Node
 from ..past_calls import past_call
 from ..policy import IRREVERSIBLE_RULE, Case, Policy, Rule, Tool, Workflow
 from ..results import as_object

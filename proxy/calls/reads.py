@@ -1,7 +1,7 @@
 """Sends a call that changes nothing, or one that `tools: all` relays."""
 
-from ...policies.advice import advice, error_text
 from ...policies.decisions import Decision
+from ...policies.errors.advice import advice, error_text
 from ...policies.results import as_object, text_blocks
 from ...postconditions.jsontext import JsonObject, dump_bytes
 from ..messages import RpcError

@@ -6,7 +6,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 
 from ...ledger.runs import Run
-from ...policies.advice import error_text
+from ...policies.errors.advice import error_text
 from ...policies.policy import HttpSource, Policy, Record, SqlSource, ToolSource
 from ...policies.results import result_row, result_text, result_variable
 from ...policies.run_headers import NoHeader

@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 
 from ...approvals.outbox import publish
-from ...policies.documents import Invalid
+from ...policies.files.documents import Invalid
 from ...policies.loading import load_policy
 from ...policies.policy import Policy
 from ..background import wait_for

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
 from ...ledger.runs import Run
-from ...policies.classify import classify
-from ...policies.error_classes import Classification
+from ...policies.errors.classes import Classification
+from ...policies.errors.classify import classify
 from ...policies.outcomes import Outcome
 from ...policies.policy import Policy, Tool
 from ...policies.retries import Breaker, RetryBudget, may_resend

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import structlog
 
-from ...policies.classify import classify
+from ...policies.errors.classify import classify
 from ...policies.outcomes import Outcome
 from ...policies.results import as_object, result_text
 from ...policies.settings import Limits, UpstreamSettings

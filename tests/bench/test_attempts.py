@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from stategate.bench.attempts import Attempt, Change, Counts, Message, attempt_line, parse_attempt, read_attempts
-from stategate.policies.documents import Invalid
+from stategate.policies.files.documents import Invalid
 from stategate.postconditions.verdicts import Finding
 
 from .synthetic import line, study, write

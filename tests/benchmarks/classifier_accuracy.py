@@ -4,10 +4,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from stategate.policies.classify import classify
-from stategate.policies.documents import read_json_lines
-from stategate.policies.error_classes import RECOVERABLE, SUCCESSES
-from stategate.policies.recorded_results import recorded_outcome
+from stategate.policies.errors.classes import RECOVERABLE, SUCCESSES
+from stategate.policies.errors.classify import classify
+from stategate.policies.errors.recorded_results import recorded_outcome
+from stategate.policies.files.documents import read_json_lines
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 # Unread until the first rules were written and scored. The rules have been mended since, so these are in-sample now.

@@ -2,7 +2,7 @@
 
 import timeit
 
-from stategate.policies.classify import classify
+from stategate.policies.errors.classify import classify
 from stategate.policies.outcomes import Outcome
 from stategate.postconditions.jsontext import dumps, loads
 from tests.classifier.outcomes import flagged, returned

@@ -1,7 +1,7 @@
 import pytest
 
-from stategate.policies.advice import advice, error_text
-from stategate.policies.classify import classify
+from stategate.policies.errors.advice import advice, error_text
+from stategate.policies.errors.classify import classify
 from stategate.policies.outcomes import Outcome
 
 from .outcomes import flagged, returned, rpc_error

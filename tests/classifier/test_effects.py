@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stategate.policies.advice import advice
-from stategate.policies.classify import classify
-from stategate.policies.error_matches import ErrorMatch
+from stategate.policies.errors.advice import advice
+from stategate.policies.errors.classify import classify
+from stategate.policies.errors.matches import ErrorMatch
 from stategate.policies.outcomes import Outcome
 from tests.benchmarks.classifier_speed import HOSTILE_PIECES
 

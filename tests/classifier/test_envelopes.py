@@ -1,6 +1,6 @@
 import pytest
 
-from stategate.policies.classify import classify
+from stategate.policies.errors.classify import classify
 
 from .outcomes import flagged, returned
 

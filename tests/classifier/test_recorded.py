@@ -2,7 +2,7 @@
 
 import pytest
 
-from stategate.policies.documents import read_json_lines
+from stategate.policies.files.documents import read_json_lines
 from tests.benchmarks.classifier_accuracy import DATA, recorded_calls, score
 
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the recorded results are not beside this checkout")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stategate.policies.classify import classify
+from stategate.policies.errors.classify import classify
 from stategate.policies.outcomes import Outcome
 from stategate.policies.results import as_result, result_text, result_value
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stategate.policies.classify import classify
+from stategate.policies.errors.classify import classify
 
 from .outcomes import flagged, returned, rpc_error
 

@@ -6,8 +6,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from stategate.policies.classify import classify
-from stategate.policies.documents import Invalid
+from stategate.policies.errors.classify import classify
+from stategate.policies.files.documents import Invalid
 from stategate.policies.loading import load_policy
 from stategate.policies.settings import Limits
 from stategate.postconditions.jsontext import dump_bytes, loads

@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from stategate.policies.auth_settings import OidcSettings
-from stategate.policies.documents import load_yaml
+from stategate.policies.files.documents import load_yaml
 from stategate.policies.oidc_claims import claims_that_count, granted
 from tests.policies.config_schema import config_schema
 from tests.policies.configs import DOCS, load, problems, yaml_blocks

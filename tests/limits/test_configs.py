@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from stategate.policies import yaml_text
+from stategate.policies.files import yaml_text
 from stategate.policies.loading import load_policy
 from tests.limits.capped import CAP, CAPPED, MIB, QUICK_SECONDS, on_linux
 

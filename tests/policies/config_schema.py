@@ -4,7 +4,7 @@ import json
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from stategate.policies.specs import ConfigSpec
+from stategate.policies.config.specs import ConfigSpec
 from tests.policies.configs import DOCS
 
 SCHEMA_FILE = DOCS / "schemas" / "config.json"

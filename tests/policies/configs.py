@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import pytest
 
-from stategate.policies.documents import Invalid, Problem
+from stategate.policies.files.documents import Invalid, Problem
 from stategate.policies.loading import load_policy
 from stategate.policies.policy import Policy
 

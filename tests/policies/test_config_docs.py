@@ -4,7 +4,7 @@ import re
 import jsonschema_rs
 import pytest
 
-from stategate.policies.documents import load_yaml
+from stategate.policies.files.documents import load_yaml
 from stategate.policies.loading import load_policy
 from tests.policies.config_schema import SCHEMA_FILE, config_schema
 from tests.policies.configs import DOCS, ENVIRON, problems, yaml_blocks

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from stategate.policies.documents import Invalid, load_yaml
+from stategate.policies.files.documents import Invalid, load_yaml
 from tests.policies.configs import ENVIRON, full_example, load, problems
 
 RECORDS = "records: {booking: {tool: get}, index: {tool: find, settle: 2s}}\n"

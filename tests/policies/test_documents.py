@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from stategate.policies.documents import Invalid, load_json, load_yaml, read_json_lines, read_text
+from stategate.policies.files.documents import Invalid, load_json, load_yaml, read_json_lines, read_text
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy.engine import make_url
 from standardwebhooks import Webhook
 
-from stategate.policies.documents import Invalid, load_yaml
+from stategate.policies.files.documents import Invalid, load_yaml
 from stategate.policies.loading import load_policy
 from tests.policies.configs import ENVIRON, full_example, load
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from stategate.policies.arguments import ArgumentChecker, BadArguments
-from stategate.policies.documents import load_json, read_json_lines
+from stategate.policies.files.documents import load_json, read_json_lines
 from stategate.policies.policy import Case, Tool
 
 DATA = Path(__file__).parents[3] / "shared" / "data"

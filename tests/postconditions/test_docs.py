@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from stategate.cli.main import main
-from stategate.policies.yaml_text import parse_yaml
+from stategate.policies.files.yaml_text import parse_yaml
 from stategate.postconditions import check
 from stategate.postconditions.field_types import FIELD_TYPES
 from stategate.postconditions.language import Language, Scope

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from stategate.policies.documents import Invalid
+from stategate.policies.files.documents import Invalid
 from stategate.policies.loading import load_policy
 from stategate.policies.masks import MASK, Fields, Mask, unmasked
 

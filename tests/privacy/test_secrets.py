@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from stategate.cli.main import main
-from stategate.policies.documents import Invalid
+from stategate.policies.files.documents import Invalid
 from stategate.policies.loading import load_policy
 from tests.approvals.outside import Server, secret
 from tests.support.proxy import Proxy, request

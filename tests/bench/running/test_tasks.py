@@ -5,7 +5,7 @@ import pytest
 
 from stategate.bench.tasks import load_tasks
 from stategate.cli.bench.conditions import OWN_TASKS
-from stategate.policies.documents import Invalid, load_yaml
+from stategate.policies.files.documents import Invalid, load_yaml
 
 from .task_schema import SCHEMA_FILE, task_schema
 from .till import write_task

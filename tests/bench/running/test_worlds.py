@@ -10,7 +10,7 @@ from stategate.bench.arms import ARMS, GUARDS, guards_of, with_guards
 from stategate.bench.outages import CannotRun, Outage
 from stategate.bench.worlds.faults import Faults
 from stategate.bench.worlds.world import open_worlds
-from stategate.policies.documents import Invalid
+from stategate.policies.files.documents import Invalid
 
 from .till import COMMAND, own_tasks, till_task
 

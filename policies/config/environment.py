@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..postconditions.jsontext import Json
-from ..postconditions.values import closest
-from .nodes import Node
-from .results import as_object
+from ...postconditions.jsontext import Json
+from ...postconditions.values import closest
+from ..files.nodes import Node
+from ..results import as_object
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:(?!\$\{)[^}])*))?\})?", re.ASCII)
 

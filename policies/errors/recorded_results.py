@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from ..postconditions.jsontext import Json, JsonObject, dumps
-from .error_matches import ErrorMatch
-from .outcomes import Outcome
-from .results import as_object, as_result
+from ...postconditions.jsontext import Json, JsonObject, dumps
+from ..outcomes import Outcome
+from ..results import as_object, as_result
+from .matches import ErrorMatch
 
 if TYPE_CHECKING:  # slow to import, and needed only with a config
-    from .policy import Policy
+    from ..policy import Policy
 
 
 def recorded_outcome(line: Json) -> Outcome:

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Iterator
 
-from ..postconditions.jsontext import Json, JsonObject, dumps
-from .error_classes import Classification, ErrorClass
-from .outcomes import Failure, Outcome
-from .results import as_items, as_object, result_text
+from ...postconditions.jsontext import Json, JsonObject, dumps
+from ..outcomes import Failure, Outcome
+from ..results import as_items, as_object, result_text
+from .classes import Classification, ErrorClass
 
 _TEXT_LIMIT = 2000
 

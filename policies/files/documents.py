@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from ..postconditions.jsontext import Json, loads
+from ...postconditions.jsontext import Json, loads
 from .yaml_text import Mistake, Spot, parse_yaml
 
 # The UTF-32 marks come first, since one of them starts with a UTF-16 mark.

@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ..postconditions.language import Language
-from ..postconditions.records import RecordShape
+from ...postconditions.language import Language
+from ...postconditions.records import RecordShape
+from ..files.nodes import Node
+from ..policy import HttpSource, Record, SqlSource, ToolSource
+from ..run_headers import load_headers
 from .compiling import RECORD_ARGUMENTS, RECORD_VALUE, Compiler
 from .database_urls import database_url
 from .environment import Environment
-from .nodes import Node
-from .policy import HttpSource, Record, SqlSource, ToolSource
-from .run_headers import load_headers
 from .specs import RecordSpec
 
 _KEYS_OF_SOURCE = {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .nodes import Node
+from ..files.nodes import Node
 
 _MAPS, _LISTS = ("tools", "let"), ("rules", "postconditions")
 

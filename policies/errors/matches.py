@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from ..postconditions.jsontext import Json
-from .error_classes import SUCCESSES, ErrorClass
-from .results import as_items, as_object
+from ...postconditions.jsontext import Json
+from ..results import as_items, as_object
+from .classes import SUCCESSES, ErrorClass
 
 _ABSENT = object()
 

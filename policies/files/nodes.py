@@ -10,12 +10,12 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..postconditions.assertions import Place, place_text
-from ..postconditions.jsontext import Json, JsonObject
-from ..postconditions.values import closest
+from ...postconditions.assertions import Place, place_text
+from ...postconditions.jsontext import Json, JsonObject
+from ...postconditions.values import closest
+from ..results import as_items, as_object
+from ..suggestions import alternatives
 from .documents import Document, Invalid, Problem, read_yaml
-from .results import as_items, as_object
-from .suggestions import alternatives
 from .yaml_text import Spot
 
 _Model = TypeVar("_Model", bound=BaseModel)

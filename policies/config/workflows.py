@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ..postconditions.cel_runtime import VARIABLES
-from ..postconditions.language import Language
-from ..postconditions.lets import data_source
-from .assertion_loading import load_postconditions
+from ...postconditions.cel_runtime import VARIABLES
+from ...postconditions.language import Language
+from ...postconditions.lets import data_source
+from ..files.nodes import Node
+from ..policy import Record, Rule, Workflow
+from .assertions import load_postconditions
 from .compiling import Compiler
-from .nodes import Node
-from .policy import Record, Rule, Workflow
-from .rule_loading import load_rules
+from .rules import load_rules
 from .specs import WorkflowSpec
-from .tool_loading import ToolLoader
+from .tools import ToolLoader
 from .workflow_files import whole_workflow
 
 

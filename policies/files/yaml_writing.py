@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..postconditions.jsontext import Json, JsonObject, dumps
-from .results import as_items
+from ...postconditions.jsontext import Json, JsonObject, dumps
+from ..results import as_items
 
 
 def yaml_lines(content: JsonObject) -> Iterator[str]:

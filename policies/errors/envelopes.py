@@ -3,9 +3,9 @@
 Each gives the error as an ordinary body, or None. They ask for the envelope's exact shape, so that data cannot match.
 """
 
-from ..postconditions.jsontext import Json, JsonObject
-from .error_reports import Report, error_status, plain_key
-from .results import as_items, as_object
+from ...postconditions.jsontext import Json, JsonObject
+from ..results import as_items, as_object
+from .reports import Report, error_status, plain_key
 
 _CODES = frozenset({"code", "responsecode", "resultcode", "returncode", "retcode", "statuscode"})
 _MESSAGES = frozenset({"msg", "message", "responsemessage", "resultmessage", "retmsg", "statusmessage"})

@@ -5,10 +5,10 @@ This runs on every call. It looks only at the start of a text and at the top of 
 
 import re
 
-from ..postconditions.jsontext import Json, JsonObject
-from .error_reports import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, error_status, plain_key
-from .error_wording import code_words
-from .results import as_items, as_object
+from ...postconditions.jsontext import Json, JsonObject
+from ..results import as_items, as_object
+from .reports import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, error_status, plain_key
+from .wording import code_words
 
 _SUCCESS_FLAGS = ("ok", "success", "succeeded", "successful", "issuccess")
 _FAILURE_FLAGS = ("error", "iserror", "haserror", "failed")

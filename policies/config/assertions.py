@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..postconditions.assertions import Assertion, AssertionFile, AssertionProblems, AssertionSpec, compile_assertion
-from ..postconditions.language import Value
-from ..postconditions.values import as_list
+from ...postconditions.assertions import Assertion, AssertionFile, AssertionProblems, AssertionSpec, compile_assertion
+from ...postconditions.language import Value
+from ...postconditions.values import as_list
+from ..files.nodes import Node
 from .compiling import POSTCONDITION, POSTCONDITION_KEY, Compiler, Place
-from .nodes import Node
 from .specs import Include
 
 

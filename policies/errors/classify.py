@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from ..postconditions.jsontext import Json, JsonObject, loads
-from .error_classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, usual_effect
-from .error_envelopes import enveloped_error
-from .error_matches import ErrorMatch
-from .error_reports import Report, status_class
-from .outcomes import Failure, Outcome
+from ...postconditions.jsontext import Json, JsonObject, loads
+from ..outcomes import Failure, Outcome
+from ..results import as_items, as_object, result_text, result_value, text_blocks
+from .classes import RECOVERABLE, SUCCESSES, Classification, ErrorClass, usual_effect
+from .envelopes import enveloped_error
+from .matches import ErrorMatch
+from .reports import Report, status_class
 from .result_signs import failed_body, is_empty, is_failure_sentence, marked_failure, says_only_no
-from .results import as_items, as_object, result_text, result_value, text_blocks
 
 __all__ = ["Classification", "ErrorClass", "classify"]
 

@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 
-from ..postconditions.jsontext import dump_bytes
-from ..postconditions.language import Expression, ExpressionError, Language
-from ..postconditions.lets import enclosed
-from ..postconditions.values import closest
+from ...postconditions.jsontext import dump_bytes
+from ...postconditions.language import Expression, ExpressionError, Language
+from ...postconditions.lets import enclosed
+from ...postconditions.values import closest
+from ..files.nodes import Node, refuse_repeats
+from ..policy import IRREVERSIBLE_RULE, Record, Rule, Tool
 from .compiling import RULE, Compiler, refuse_lagging
-from .nodes import Node, refuse_repeats
-from .policy import IRREVERSIBLE_RULE, Record, Rule, Tool
 from .specs import RuleSpec
 
 _HOLD_ONLY = ("approvers", "quorum", "expires", "stale_on")

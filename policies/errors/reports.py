@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from ..postconditions.jsontext import Json
-from .error_classes import RECOVERABLE, REFUSALS, Classification, ErrorClass, usual_effect
-from .error_phrases import (
+from ...postconditions.jsontext import Json
+from ..results import as_items, as_object
+from .classes import RECOVERABLE, REFUSALS, Classification, ErrorClass, usual_effect
+from .phrases import (
     CLEAR,
     GUESSES,
     LOOK_ALIKES,
@@ -18,7 +19,7 @@ from .error_phrases import (
     is_plain_refusal,
     without_reasons,
 )
-from .error_wording import (
+from .wording import (
     TEXT_LIMIT,
     code_words,
     http_status_in,
@@ -28,7 +29,6 @@ from .error_wording import (
     without_echo,
     without_quotes,
 )
-from .results import as_items, as_object
 
 _STATUS_CLASSES: dict[int, ErrorClass] = {
     **dict.fromkeys((401, 403, 407, 451, 511), "forbidden"),

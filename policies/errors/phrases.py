@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .error_classes import ErrorClass
+from .classes import ErrorClass
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from ..postconditions.language import Language, Value
-from .assertion_loading import load_assertion
+from ...postconditions.language import Language, Value
+from ..files.nodes import Node
+from ..policy import OWN_TOOLS, Case, Effect, Record, Tool
+from .assertions import load_assertion
 from .compiling import AFTER_CALL, BEFORE_CALL, EXPECT, Compiler, Place, refuse_lagging
-from .nodes import Node
-from .policy import OWN_TOOLS, Case, Effect, Record, Tool
 from .specs import CaseSpec, ToolSpec, WrittenEffect
 
 _CHANGES = ("touches", "creates", "expect")

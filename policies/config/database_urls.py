@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
-from .nodes import Node
+from ..files.nodes import Node
 
 
 def database_url(node: Node, written: str, *, backends: tuple[str, ...] | None = None) -> str:

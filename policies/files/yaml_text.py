@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from ..postconditions.jsontext import Json, JsonObject, loads
+from ...postconditions.jsontext import Json, JsonObject, loads
 
 Position = tuple[int, int]
 

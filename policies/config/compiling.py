@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..postconditions.language import Expression, ExpressionError, Language, Template, Value
-from .nodes import Node
-from .policy import Record
+from ...postconditions.language import Expression, ExpressionError, Language, Template, Value
+from ..files.nodes import Node
+from ..policy import Record
 
 _Compiled = TypeVar("_Compiled", Expression, Value, Template)
 

@@ -1,0 +1,1 @@
+"""The config file's format, and a loader for each of its sections. `loading` puts them together."""
