@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import structlog
@@ -12,6 +13,9 @@ from ..ledger.transaction import LedgerUnavailable, Transaction
 
 Result = TypeVar("Result")
 log = structlog.get_logger()
+
+# In a request whose caller has gone: the work that goes on without it.
+left_running: ContextVar[asyncio.Task[Any] | None] = ContextVar("left_running", default=None)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:
@@ -31,6 +35,15 @@ class Background:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    async def see_through(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """The work finishes even if whoever awaits this is cancelled."""
+        task = self.spawn(work)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            left_running.set(task)
+            raise
 
     async def commit_or_keep_trying(self, work: Callable[[Transaction], object], *, durable: bool = True) -> None:
         """Returns after the first try. The work must bear being done twice."""

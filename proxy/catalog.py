@@ -15,10 +15,10 @@ from ..policies.results import as_object
 from ..policies.suggestions import alternatives
 from ..postconditions.jsontext import JsonObject
 from .calls.own_tools import own_tools
-from .messages import INVALID_PARAMS, RpcError
+from .messages import RpcError
 from .upstreams import Upstream, Upstreams
 from .upstreams.headers import mirrored_arguments
-from .upstreams.protocol import TOOLS_CHANGED
+from .upstreams.protocol import INVALID_PARAMS, TOOLS_CHANGED
 
 log = structlog.get_logger()
 

@@ -1,6 +1,5 @@
 """Where the MCP front meets the guards: who is calling, in which run, and for which tool."""
 
-import asyncio
 import time
 from functools import lru_cache
 
@@ -167,7 +166,7 @@ class Gate:
         call.effect = OWN
         if call.tool == "claim_done":
             claiming = claim_done(runtime, workflow, run, call, request.caller.principal.name)
-            reply = await asyncio.shield(runtime.background.spawn(claiming))
+            reply = await runtime.background.see_through(claiming)
         else:
             reply = await check_approval(runtime, run, call)
         runtime.journal.add(call, idle=workflow.idle)

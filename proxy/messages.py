@@ -9,8 +9,6 @@ from ..postconditions.jsontext import Json, JsonObject
 
 Notify = Callable[[str, JsonObject], None]
 
-INVALID_PARAMS = -32602
-
 
 @dataclass(slots=True)
 class Caller:

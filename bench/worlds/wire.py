@@ -9,8 +9,8 @@ from ...policies.repeats import fingerprint
 from ...policies.results import as_object
 from ...policies.retries import is_upstream_fault
 from ...postconditions.jsontext import JsonObject
-from ...proxy.messages import INVALID_PARAMS
 from ...proxy.upstreams.handshake import describe
+from ...proxy.upstreams.protocol import INVALID_PARAMS
 from ...proxy.upstreams.sending import Answer, Dispatch, Sender
 from ..arms import RESERVED
 from ..outages import Outage

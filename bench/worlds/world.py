@@ -33,13 +33,13 @@ from ...proxy.front.calls import Call
 from ...proxy.front.http import McpEndpoint
 from ...proxy.front.methods import Methods
 from ...proxy.identity.access import LOCAL_AGENT, LOCAL_OPERATOR
-from ...proxy.messages import INVALID_PARAMS, RpcError
+from ...proxy.messages import RpcError
 from ...proxy.runs.hosting import create_run
 from ...proxy.runs.variables import other_calls
 from ...proxy.runtime import Runtime, open_runtime
 from ...proxy.serving.server import answering
 from ...proxy.upkeep.duties import serving
-from ...proxy.upstreams.protocol import LEGACY
+from ...proxy.upstreams.protocol import INVALID_PARAMS, LEGACY
 from ..arms import guards_of, with_guards
 from ..attempts import Change, Counts, Message
 from ..outages import CannotRun, Outage

@@ -68,6 +68,8 @@ class ActiveCall:
     notify: Notify | None = None
     # The run's other calls, if the tool's expressions use them.
     history: list[JsonObject] | None = None
+    # Of a write or a hold. A repeat looks up the first; all are remembered.
+    fingerprints: tuple[str, ...] = ()
     # Set when the call is already in the ledger: it was held, or the tool asked for input.
     resumed: bool = False
     approval: Approval | None = None

@@ -12,7 +12,7 @@ from ...ledger.approvals import Approval, ApprovalStatus
 from ...ledger.calls import Call
 from ...ledger.jobs import Job, TryLater
 from ...ledger.runs import Run
-from ...ledger.transaction import Transaction
+from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.decisions import Decision, Plan
 from ...policies.repeats import fingerprint, treatment
 from ...policies.staleness import changed_since
@@ -29,7 +29,7 @@ from .locking import Blocked, Locks, locking
 from .replies import outcome_of
 from .rounds import awaits_sending, has_begun, round_params
 from .unknowns import call_and_run
-from .writes import AlreadyTaken, make_write
+from .writes import AlreadyTaken, journal_ending, journal_sending, read_before, send_and_read_back
 
 _TRIES = 4
 
@@ -83,7 +83,6 @@ async def send_approved(runtime: Runtime, job: Job) -> None:
     with spans.following("approved", call, run.workflow, approval.request["_meta"]) as span:
         try:
             active, reader = await revive(runtime, approval, call, run), runtime.reader(run)
-            await load_history(active)
             await check_arguments(active, reader)
             if call.arguments != approval.arguments:
                 raise Stale("The config has changed what this call would send.")
@@ -125,11 +124,13 @@ async def resume(active: ActiveCall) -> Call:
             active.call.result, active.call.finished_at = None, time.time()
             stop.mark(active.call)
             await runtime.ledger.write(lambda tx: _end_round(tx, active.call))
-    return await runtime.ledger.look_up(lambda tx: calls.get(tx, call_id)) or active.call
+    with suppress(LedgerUnavailable):  # raised, it would say that nothing was sent
+        return await runtime.ledger.look_up(lambda tx: calls.get(tx, call_id)) or active.call
+    return active.call
 
 
 def _end_round(tx: Transaction, call: Call) -> None:
-    runs.lock(tx, call.run_id)
+    runs.lock_if_there(tx, call.run_id)
     if calls.status_and_lease(tx, call.id)[0] == "input_required":  # or a twin of this request got through
         calls.save(tx, call)
 
@@ -148,15 +149,16 @@ async def _send_stored(active: ActiveCall) -> None:
 
 async def _judge_and_send(active: ActiveCall, plan: Plan, held: Locks) -> None:
     held.require()
-    reader, decision = active.runtime.reader(active.run), Decision("allow", ())
-    await load_history(active)
-    await confirm_plan(active, plan, reader)
+    reader, decision = await confirm_plan(active, plan), Decision("allow", ())
     if not has_begun(active.call):
         _check_not_overtaken(active, held.earlier)
         decision = await apply_rules(active, plan, reader)
         await _check_still_applies(active, decision, reader)
+    await read_before(active, plan, reader)
     with suppress(AlreadyTaken):
-        await make_write(active, plan, decision, reader, held, ())
+        await journal_sending(active, held)
+        await send_and_read_back(active, plan, held)
+        await journal_ending(active, decision)
 
 
 async def _check_still_applies(active: ActiveCall, decision: Decision, reader: Reader) -> None:
@@ -165,13 +167,14 @@ async def _check_still_applies(active: ActiveCall, decision: Decision, reader: R
         if held_by(match, reader)["digest"] not in {rule["digest"] for rule in shown}:
             raise Stale(f'The rule "{match.rule.name}" now holds this call, and no approver was shown it.')
     stale_on = {rule.name: rule.stale_on for rule in active.workflow.rules_for(active.call.tool)}
-    seen = [(rule, Ref(read["record"], read["key"]), read) for rule in shown for read in rule["read"] if "row" in read]
-    await reader.fetch(ref for _, ref, _ in seen)
-    for rule, ref, read in seen:
+    seen = [Ref(read["record"], read["key"]) for rule in shown for read in rule["read"] if "row" in read]
+    await reader.fetch(seen)
+    for ref in seen:
         if isinstance(row := reader.rows[ref], Unreadable):
             raise Stop.for_now(f"{ref} could not be read.", detail=row.cause)
-        shape = active.workflow.language.records[ref.record]
-        if changed_since(ref, shape, read["row"], row, stale_on.get(rule["name"])):
+    shapes = active.workflow.language.records
+    for rule in shown:
+        if ref := changed_since(rule["read"], reader.rows, shapes, stale_on.get(rule["name"])):
             raise Stale(f"{ref} has changed since the approver was shown it.")
 
 

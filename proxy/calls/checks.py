@@ -17,8 +17,10 @@ def _refused(refusal: Refusal) -> Stop:
     )
 
 
-def check_headers(active: ActiveCall) -> None:
+def check_sendable(active: ActiveCall) -> None:
     """Nobody should be asked to approve a call that could not be sent. Raises Stop."""
+    if "requestState" in active.params:
+        raise Stop("error", "This requestState is not that of an open call.", error_class="invalid_arguments")
     try:
         active.runtime.sender.credentials_for(active.listed.upstream, active.run)
     except NoHeader as error:
@@ -42,6 +44,8 @@ def _check_schema(active: ActiveCall, pinned: JsonObject, *, closed: bool) -> No
 async def check_arguments(active: ActiveCall, reader: Reader) -> None:
     """From here on, the call's arguments are exactly what will be sent."""
     tool = active.listed.tool
+    if tool.plans_by_calls:
+        await load_history(active)
     if active.workflow.relays_all:
         return
     pinned: JsonObject = {}
@@ -70,11 +74,14 @@ async def make_plan(active: ActiveCall, reader: Reader) -> Plan:
     return plan
 
 
-async def confirm_plan(active: ActiveCall, plan: Plan, reader: Reader) -> None:
-    """A plan that hangs on records or earlier calls may have changed while we waited for its rows' locks."""
+async def confirm_plan(active: ActiveCall, plan: Plan) -> Reader:
+    """Gives a new reader: what was read before the locks is out of date, and so may be the plan."""
+    reader = active.runtime.reader(active.run)
+    await load_history(active)
     current = await make_plan(active, reader)
     if current.case is not plan.case or current.touches != plan.touches:
         raise Stop.for_now("The records changed while this call was being checked.")
+    return reader
 
 
 def _match_evidence(match: Match) -> JsonObject:
@@ -89,6 +96,8 @@ def _match_evidence(match: Match) -> JsonObject:
 
 async def apply_rules(active: ActiveCall, plan: Plan, reader: Reader) -> Decision:
     """Raises Stop if they deny the call."""
+    if active.history is None:
+        await load_history(active)
     call, scope = active.call, active.scope(reader)
     with spans.child("rules") as span:
         decision = await reader.resolve(lambda: decide(active.workflow, active.listed.tool, plan, scope))

@@ -11,7 +11,7 @@ from ...postconditions.jsontext import JsonObject
 from ..runtime import Runtime
 from .active import Stop
 from .approved import approval_call_and_run, revive
-from .checks import apply_rules, check_arguments, load_history, make_plan
+from .checks import apply_rules, check_arguments, make_plan
 from .holds import held_by, preview
 
 
@@ -38,7 +38,6 @@ async def _check_edit(runtime: Runtime, ballot: Ballot, arguments: JsonObject) -
     reader = runtime.reader(run)
     try:
         active = await revive(runtime, approval, call, run)
-        await load_history(active)
         await check_arguments(active, reader)
         edited = fingerprint(call.tool, active.call.arguments)
         if edited == fingerprint(call.tool, approval.arguments):

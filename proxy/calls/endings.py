@@ -28,19 +28,28 @@ def mark_unchanged(call: Call) -> None:
     call.evidence["changes"] = call.evidence["watched"] = []
 
 
+def _was_sent_again(tx: Transaction, call: Call) -> bool:
+    stored = calls.get(tx, call.id)
+    return stored is not None and stored.evidence.get("resent") != call.evidence.get("resent")
+
+
 def record_ending(
     tx: Transaction, policy: Policy, call: Call, workflow: str, *, only_from: str | None = None, actor: str = OURSELVES
 ) -> bool:
     """Changes nothing, and returns False, unless the stored call's status is `only_from`.
 
     Without `only_from`, this is the sender's own word. That stands even if it comes so late that
-    the write was given up for unknown, or settled, meanwhile.
+    the write was given up for unknown, or settled, meanwhile; but not once it has been sent again.
     """
     runs.mark_changed(tx, call.run_id, idle=lifecycle.idle_time(policy, workflow))
     stored, lease = calls.status_and_lease(tx, call.id)
     if only_from is None and call.status == "unknown":
         only_from = "sending"
     if stored is None or (only_from is not None and stored != only_from):
+        return False
+    if (lease is None or lease != call.lease) and _was_sent_again(tx, call):
+        if call.status == "error":  # true of our own sending only
+            mark_unknown(call)
         return False
     call.lease, call.finished_at = None, time.time()
     calls.save_ending(tx, call)

@@ -14,9 +14,10 @@ from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.policy import OWN_TOOLS
 from ...postconditions.jsontext import JsonObject
 from ..catalog import ToolUnavailable, UnknownTool
-from ..messages import INVALID_PARAMS, Caller, RpcError, ToolRequest
+from ..messages import Caller, RpcError, ToolRequest
 from ..runs.finder import NoRun, leads_away_from
 from ..runtime import Runtime
+from ..upstreams.protocol import INVALID_PARAMS
 from .approved import approval_call_and_run
 from .checks import sentence
 from .replies import OUTCOME, outcome_of, reply_to

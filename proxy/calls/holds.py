@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 from ...approvals import lifecycle
@@ -10,7 +9,6 @@ from ...approvals.forecast import as_read, forecast
 from ...approvals.states import Refused
 from ...ledger import calls
 from ...ledger.approvals import Approval, HeldBy
-from ...ledger.calls import Call
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.decisions import Decision, Match, Plan
 from ...postconditions.jsontext import JsonObject
@@ -20,6 +18,7 @@ from ..runs.finder import RUN_KEY
 from .active import ActiveCall, Stop
 from .checks import sentence
 from .locking import Locks
+from .replies import OUTCOME, stored_reply
 from .rounds import awaits_sending
 
 
@@ -42,9 +41,7 @@ async def preview(active: ActiveCall, plan: Plan, reader: Reader) -> list[JsonOb
     return await reader.resolve(lambda: forecast(plan.case, plan.touches, scope))
 
 
-async def hold(
-    active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks, fingerprints: Sequence[str]
-) -> None:
+async def hold(active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks) -> None:
     runtime, call, run = active.runtime, active.call, active.run
     matches = decision.acting("hold")
     meta = {key: value for key, value in active.meta.items() if key not in ("progressToken", RUN_KEY)}
@@ -81,7 +78,7 @@ async def hold(
         held.confirm(tx)
         approval.created_at, approval.expires_at = tx.now, tx.now + min(match.rule.expires for match in matches)
         calls.add(tx, call)
-        calls.remember(tx, call, fingerprints)
+        calls.remember(tx, call, active.fingerprints)
         held.release(tx)
         lifecycle.open_request(tx, runtime.policy, approval, run)  # last, since its event locks the audit chain
 
@@ -96,17 +93,19 @@ async def hold(
     held.ours_to_release = False
 
 
-async def wait_for_decision(active: ActiveCall, call_id: str, approval_id: str) -> Call | None:
-    """The call once it has an ending, if that comes within the workflow's `hold_wait`."""
-    ledger = active.runtime.ledger
+async def wait_for_decision(active: ActiveCall, reply: JsonObject) -> JsonObject | None:
+    """In place of a reply that says `held`, the call's ending, if that comes within the workflow's `hold_wait`."""
+    ledger, outcome = active.runtime.ledger, reply["_meta"][OUTCOME]
+    if outcome["status"] != "held" or not active.workflow.hold_wait:
+        return None
     deadline = time.monotonic() + active.workflow.hold_wait
-    with ledger.listening(approval_id) as changed:
+    with ledger.listening(outcome["approval"]) as changed:
         while True:
             changed.clear()
             with suppress(LedgerUnavailable):  # the call is held all the same
-                call = await ledger.look_up(lambda tx: calls.get(tx, call_id))
+                call = await ledger.look_up(lambda tx: calls.get(tx, outcome["call"]))
                 if call is not None and call.status != "sending" and not awaits_sending(call):
-                    return call
+                    return stored_reply(active, call)
             if (left := deadline - time.monotonic()) <= 0:
                 return None
             await wait_for(changed, min(left, ledger.poll_seconds))

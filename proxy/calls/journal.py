@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
@@ -12,11 +13,14 @@ from ...ledger.calls import Call
 from ...ledger.store import Ledger
 from ...ledger.transaction import LedgerUnavailable, Transaction
 from ...policies.policy import Policy
+from ...postconditions.jsontext import dump_bytes
 
 log = structlog.get_logger()
 
 _BATCH_SECONDS = 0.02
 _MOST_WAITING = 20_000
+# Counted only while the ledger fails, since measuring a call costs.
+_MOST_WAITING_BYTES = 32 * 1024**2
 
 
 class Journal:
@@ -27,10 +31,14 @@ class Journal:
         self._idle_times: dict[str, float] = {}
         self._waiting = asyncio.Event()
         self._flushing = asyncio.Lock()
+        self._failure: LedgerUnavailable | None = None
+        self._bytes_since_failure = 0
 
     def add(self, call: Call, *, idle: float) -> None:
         call.finished_at = time.time()
-        if len(self._calls) >= _MOST_WAITING:
+        if self._failure is not None:
+            self._bytes_since_failure += len(dump_bytes([call.arguments, call.result, call.evidence]))
+        if len(self._calls) >= _MOST_WAITING or self._bytes_since_failure > _MOST_WAITING_BYTES:
             log.error("the ledger is too far behind; this call is in the log only", call=call.id)
             return
         self._calls.append(call)
@@ -48,21 +56,42 @@ class Journal:
 
     async def flush(self) -> None:
         """When this returns, all that was added before it is committed."""
+        earlier_failure = self._failure
         async with self._flushing:
-            batch, idle_times = self._calls[:], dict(self._idle_times)
-            if not batch:
+            # Were each who waited to try in turn, the last would wait out the timeouts of all.
+            if self._failure is not None and self._failure is not earlier_failure:
+                raise LedgerUnavailable(str(self._failure))
+            if not (batch := self._calls[:]):
                 return
-
-            def record(tx: Transaction) -> None:
-                kept = batch
-                if runs.mark_active(tx, idle_times) < len(idle_times):  # a purged run must get no call back
-                    there = erasing.still_there(tx, idle_times)
-                    kept = [call for call in batch if call.run_id in there]
-                calls.add(tx, *(kept if self.policy.redact is None else as_journalled(tx, self.policy, kept)))
-
-            await self._ledger.write(record, durable=False)
+            try:
+                await self._record(batch, dict(self._idle_times))
+            except LedgerUnavailable as error:
+                self._failure = error
+                raise
+            self._failure, self._bytes_since_failure = None, 0
             del self._calls[: len(batch)]
             self._idle_times = {call.run_id: self._idle_times[call.run_id] for call in self._calls}
+
+    async def _record(self, batch: list[Call], idle_times: dict[str, float]) -> None:
+        def record(tx: Transaction, kept: list[Call]) -> None:
+            if runs.mark_active(tx, idle_times) < len(idle_times):  # a purged run must get no call back
+                there = erasing.still_there(tx, idle_times)
+                kept = [call for call in kept if call.run_id in there]
+            calls.add(tx, *(kept if self.policy.redact is None else as_journalled(tx, self.policy, kept)))
+
+        try:
+            await self._ledger.write(lambda tx: record(tx, batch), durable=False)
+        except LedgerUnavailable:
+            raise
+        except Exception:  # one call that cannot be stored must not keep out all that come after it
+            first = batch[0]
+            if len(batch) > 1:
+                for call in batch:
+                    await self._record([call], {call.run_id: idle_times[call.run_id]})
+                return
+            log.exception("a call is recorded without its content", call=first.id)
+            bare = replace(first, arguments={}, result=None, note=None, evidence={"redacted": True})
+            await self._ledger.write(lambda tx: calls.add(tx, bare), durable=False)
 
     async def keep_flushing(self) -> None:
         while True:

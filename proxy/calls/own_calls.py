@@ -1,5 +1,6 @@
 """Answers `claim_done` and `check_approval`."""
 
+from ...approvals.states import Refused
 from ...approvals.views import timestamp
 from ...ledger.calls import Call
 from ...ledger.runs import Run
@@ -8,9 +9,10 @@ from ...policies.results import as_items, result_value
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.live import claim_problems
 from ..front.sizes import assertions_fault
-from ..runs.verification import Claim, verify
+from ..runs.judging import Claim
+from ..runs.verification import verify
 from ..runtime import Runtime
-from .active import Stop
+from .active import RunClosed, Stop
 from .approved import approval_call_and_run
 from .checks import sentence
 from .replies import OUTCOME, outcome_of, reply_to, text_block
@@ -53,7 +55,10 @@ async def claim_done(runtime: Runtime, workflow: Workflow, run: Run, call: Call,
         raise _bad_arguments(f'"changes" {fault}. Name only the rows and fields that you changed, or leave it out.')
     if changes is not None and (problems := claim_problems(changes, workflow.language)):
         raise _bad_arguments(" ".join(map(sentence, problems[:_MOST_FINDINGS_IN_TEXT])))
-    run = await verify(runtime, run.id, "claim", actor=actor, claim=Claim(summary, changes))
+    try:
+        run = await verify(runtime, run.id, "claim", actor=actor, claim=Claim(summary, changes))
+    except Refused:  # purged meanwhile
+        raise RunClosed from None
     verdict = {name: value for name, value in (run.verdict or {}).items() if name != "reads"}
     verdict["escalated"] = run.status == "escalated"
     lead, next_step = _VERDICTS[verdict["verdict"]]

@@ -2,30 +2,50 @@
 
 from ...ledger import approvals, calls
 from ...ledger.calls import Call
+from ...policies.decisions import Plan
 from ...policies.repeats import fingerprint, key_fingerprint, treatment
 from ...postconditions.jsontext import JsonObject
 from ...postconditions.live import undone
 from .active import IDEMPOTENCY_KEY, ActiveCall, Stop
+from .locking import Locks
 from .readback import stored_changes
-from .replies import OUTCOME, outcome_of, reply_to, with_outcome
+from .replies import OUTCOME, reply_to, stored_reply
+from .resending import resend
 from .rounds import has_begun, round_params
 
 _DUPLICATE = "This same call has already been made in this run, so it was not sent again. The above is its result."
 _JOINED = "This same call has already been made in this run, so it was not sent again."
 
 
-def fingerprints_of(active: ActiveCall) -> list[str]:
-    """The first is the one to look up; all are remembered."""
+def take_fingerprints(active: ActiveCall) -> None:
     by_arguments = active.call.evidence["fingerprint"] = fingerprint(active.call.tool, active.call.arguments)
     key = active.meta.get(IDEMPOTENCY_KEY)
-    return [by_arguments] if key is None else [key_fingerprint(key), by_arguments]
+    active.fingerprints = (by_arguments,) if key is None else (key_fingerprint(key), by_arguments)
 
 
-def stored_reply(active: ActiveCall, call: Call) -> JsonObject:
-    if call.status != "input_required" or call.result is None:
-        return reply_to(call, active.listed)
-    # The upstream's own state stays with us, so the next round can only be this call's.
-    return with_outcome({**call.result, "requestState": call.evidence["round"]}, outcome_of(call) | {"status": "ok"})
+def _misuses_key(active: ActiveCall, earlier: Call) -> bool:
+    """Its arguments are neither those that the key first came with, nor an approver's edit of them."""
+    if active.meta.get(IDEMPOTENCY_KEY) is None:
+        return False
+    theirs = (earlier.evidence.get("fingerprint"), fingerprint(earlier.tool, earlier.arguments))
+    return active.call.evidence["fingerprint"] not in theirs
+
+
+async def is_next_round(active: ActiveCall) -> bool:
+    """If so, `active` becomes the stored call, with the agent's answers. `resume` looks again under the locks."""
+    if "requestState" not in active.params:
+        return False
+    ledger = active.runtime.ledger
+    earlier = await ledger.look_up(lambda tx: calls.recall(tx, active.run.id, active.fingerprints[0]))
+    if earlier is None or earlier.status != "input_required":
+        return False
+    if active.params["requestState"] != earlier.evidence["round"] or _misuses_key(active, earlier):
+        return False
+    if (approval_id := earlier.approval_id) is not None:
+        active.approval = await ledger.read(lambda tx: approvals.get(tx, approval_id))
+    params = round_params(earlier) | {name: value for name, value in active.params.items() if name != "requestState"}
+    active.params, active.call, active.resumed = params, earlier, True
+    return True
 
 
 async def _is_undone(active: ActiveCall, earlier: Call) -> bool:
@@ -37,15 +57,16 @@ async def _is_undone(active: ActiveCall, earlier: Call) -> bool:
     return bool(changes) and undone(promises, changes, active.workflow.language)
 
 
-async def answer_repeat(active: ActiveCall, earlier: Call) -> JsonObject | None:
+async def answer_repeat(active: ActiveCall, plan: Plan, held: Locks, earlier: Call) -> JsonObject | None:
     """None if the call is to be judged and sent after all."""
-    by_key = active.meta.get(IDEMPOTENCY_KEY) is not None
-    asked = active.call.evidence["fingerprint"]
-    if by_key and asked not in (earlier.evidence.get("fingerprint"), fingerprint(earlier.tool, earlier.arguments)):
+    if _misuses_key(active, earlier):
         raise Stop("error", "This idempotency key belongs to a call with other arguments.", error_class="conflict")
+    if resent := await resend(active, plan, held, earlier):
+        return stored_reply(active, resent)
     if earlier.status == "input_required":
-        return await _next_round(active, earlier)
-    treated = treatment(earlier.status, active.listed.tool, by_key=by_key)
+        # Neither an approval nor a half-made change may be abandoned, so the question is put again.
+        return stored_reply(active, earlier) if earlier.approval_id is not None or has_begun(earlier) else None
+    treated = treatment(earlier.status, active.listed.tool, by_key=active.meta.get(IDEMPOTENCY_KEY) is not None)
     if treated == "afresh" or (treated == "unless_undone" and await _is_undone(active, earlier)):
         return None
     if treated == "join":
@@ -57,21 +78,3 @@ async def answer_repeat(active: ActiveCall, earlier: Call) -> JsonObject | None:
     call.status, call.evidence["repeats"] = "duplicate", earlier.id
     await active.runtime.journal.add_now(call, idle=active.workflow.idle)
     return reply
-
-
-async def _next_round(active: ActiveCall, earlier: Call) -> JsonObject | None:
-    """A tool that asked for input gets its answer as part of the same call."""
-    approval_id = earlier.approval_id
-    if active.params.get("requestState") != earlier.evidence["round"]:
-        # Neither an approval nor a half-made change may be abandoned, so the question is put again.
-        return stored_reply(active, earlier) if approval_id is not None or has_begun(earlier) else None
-    params = round_params(earlier) | {name: value for name, value in active.params.items() if name != "requestState"}
-    active.params, active.call, active.resumed = params, earlier, True
-    if approval_id is not None:
-        active.approval = await active.runtime.ledger.read(lambda tx: approvals.get(tx, approval_id))
-    return None
-
-
-def refuse_stray_round(active: ActiveCall) -> None:
-    if "requestState" in active.params and not active.resumed:
-        raise Stop("error", "This requestState is not that of an open call.", error_class="invalid_arguments")

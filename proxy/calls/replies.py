@@ -1,9 +1,15 @@
 """The tool result that an agent gets, made from the call as the ledger has it."""
 
+import structlog
+
 from ...ledger.calls import Call
+from ...ledger.transaction import LedgerUnavailable
 from ...policies.results import as_items, as_object
 from ...postconditions.jsontext import JsonObject
 from ..catalog import Listed
+from .active import ActiveCall, Stop
+
+log = structlog.get_logger()
 
 OUTCOME = "stategate/outcome"
 
@@ -65,3 +71,24 @@ def reply_to(call: Call, listed: Listed | None, *, remark: str | None = None) ->
         if call.status != "error":
             reply.pop("structuredContent", None)
     return reply
+
+
+def stored_reply(active: ActiveCall, call: Call) -> JsonObject:
+    if call.status != "input_required" or call.result is None:
+        return reply_to(call, active.listed)
+    # The upstream's own state stays with us, so the next round can only be this call's.
+    return with_outcome({**call.result, "requestState": call.evidence["round"]}, outcome_of(call) | {"status": "ok"})
+
+
+async def stopped_reply(active: ActiveCall, stop: Stop | LedgerUnavailable) -> JsonObject:
+    """Also journals the call, which was not sent."""
+    call, journal = active.call, active.runtime.journal
+    if isinstance(stop, Stop):
+        stop.mark(call)
+        await journal.add_now(call, idle=active.workflow.idle)
+    else:
+        log.error("the ledger is unavailable", call=call.id, error=str(stop))
+        Stop.for_now("stategate cannot use its ledger just now.", detail=str(stop)).mark(call)
+        journal.add(call, idle=active.workflow.idle)
+    call.result = None
+    return reply_to(call, active.listed)

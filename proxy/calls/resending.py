@@ -12,7 +12,7 @@ from .checks import apply_rules, load_history
 from .endings import mark_unknown, record_ending
 from .locking import Locks
 from .readback import stored_changes
-from .writes import AlreadyTaken, commit_sending, send_and_record
+from .writes import AlreadyTaken, commit_sending, journal_ending, send_and_read_back
 
 # Servers forget idempotency keys, commonly after a day.
 _KEY_SECONDS = 3600
@@ -34,10 +34,9 @@ def _is_safe(active: ActiveCall, plan: Plan, earlier: Call) -> bool:
     )
 
 
-async def resend(active: ActiveCall, plan: Plan, held: Locks) -> Call | None:
+async def resend(active: ActiveCall, plan: Plan, held: Locks, earlier: Call) -> Call | None:
     """The earlier call with its new ending; or None if nothing was sent, and the repeat only joins it."""
-    earlier = held.earlier
-    if earlier is None or not _is_safe(active, plan, earlier) or held.obstacle not in (None, (earlier.id, True)):
+    if not _is_safe(active, plan, earlier) or held.obstacle not in (None, (earlier.id, True)):
         return None
     again = replace(active, call=replace(earlier, evidence=dict(earlier.evidence)))
     try:
@@ -49,7 +48,8 @@ async def resend(active: ActiveCall, plan: Plan, held: Locks) -> Call | None:
     except (Stop, AlreadyTaken, LedgerUnavailable):
         # Whatever stops this sending says nothing about the first.
         return None
-    await send_and_record(again, plan, decision, taken)
+    await send_and_read_back(again, plan, taken)
+    await journal_ending(again, decision)
     return again.call
 
 

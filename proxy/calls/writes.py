@@ -1,6 +1,6 @@
-"""Makes a write: read before, journal, send, read after, journal."""
+"""The steps of a write: read before, journal, send, read after, journal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import structlog
@@ -8,8 +8,8 @@ import structlog
 from ...approvals.lifecycle import send_later
 from ...ledger import calls, locks, runs
 from ...ledger.transaction import LedgerUnavailable, Transaction
-from ...policies.advice import error_text
 from ...policies.decisions import Decision, Plan
+from ...policies.errors.advice import error_text
 from ...policies.looking_back import ReadBack
 from ...policies.results import result_text
 from ...policies.write_status import write_status
@@ -36,32 +36,6 @@ class AlreadyTaken(Exception):
     """Someone else has sent, or ended, the stored call that this one resumes."""
 
 
-async def make_write(
-    active: ActiveCall, plan: Plan, decision: Decision, reader: Reader, held: Locks, fingerprints: Sequence[str]
-) -> None:
-    """Raises Stop or LedgerUnavailable only if nothing was sent. Otherwise the call holds its ending."""
-    await _read_before(active, plan, reader)
-    await _journal_sending(active, held, fingerprints)
-    await send_and_record(active, plan, decision, held)
-
-
-async def send_and_record(active: ActiveCall, plan: Plan, decision: Decision, held: Locks) -> None:
-    """For a call that the ledger has as `sending`."""
-    runtime, call = active.runtime, active.call
-    try:
-        answer = await _send(active, held)
-        finishing.set(True)
-        await _conclude(active, plan, answer, held)
-    except Exception:
-        log.exception("a write failed inside the proxy", call=call.id)
-        mark_unknown(call)
-    if call.status == "ok":
-        call.note = "\n".join([*filter(None, [call.note]), *warnings_of(decision), *_edit_notice(active)]) or None
-    await runtime.background.commit_or_keep_trying(
-        lambda tx: record_ending(tx, runtime.policy, call, active.workflow.name)
-    )
-
-
 async def _watched_rows(active: ActiveCall, reader: Reader) -> list[Ref]:
     """Named rows that must not change. Reading them around each write tells its side effects from others' work."""
     watched = [Ref(each["record"], each["key"]) for each in active.run.snapshots if each.get("watch")]
@@ -72,7 +46,7 @@ async def _watched_rows(active: ActiveCall, reader: Reader) -> list[Ref]:
     return watched
 
 
-async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
+async def read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
     watched = [ref for ref in dict.fromkeys(await _watched_rows(active, reader)) if ref not in plan.touches]
     await reader.fetch([*plan.touches, *watched])
     for ref in plan.touches:
@@ -88,7 +62,8 @@ async def _read_before(active: ActiveCall, plan: Plan, reader: Reader) -> None:
     evidence["principal"] = active.principal
 
 
-async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequence[str]) -> None:
+async def journal_sending(active: ActiveCall, held: Locks) -> None:
+    """The last step that may raise Stop or LedgerUnavailable, which both say that nothing was sent."""
     runtime, call = active.runtime, active.call
     unsent = replace(call, evidence=dict(call.evidence)) if active.resumed else call  # only a stored call goes back
     call.status, call.lease, call.position = "sending", held.lease, held.revision + 1
@@ -100,7 +75,7 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
         held.confirm(tx)
         if not active.resumed:
             calls.add(tx, call)
-            calls.remember(tx, call, fingerprints)
+            calls.remember(tx, call, active.fingerprints)
             return
         if calls.status_and_lease(tx, call.id)[0] not in ("held", "input_required"):
             raise AlreadyTaken
@@ -126,7 +101,7 @@ async def _journal_sending(active: ActiveCall, held: Locks, fingerprints: Sequen
     held.ours_to_release = False
     try:
         await commit_sending(active, begin, take_back)
-    except (Stop, AlreadyTaken, LedgerUnavailable) as error:
+    except Exception as error:
         call.lease = call.position = None
         held.ours_to_release = not isinstance(error, LedgerUnavailable)  # else `take_back` does it
         raise
@@ -142,7 +117,7 @@ async def commit_sending(
         begin(tx)
 
     def undo(tx: Transaction) -> None:
-        runs.lock(tx, active.run.id)
+        runs.lock_if_there(tx, active.run.id)  # its row locks must go even if it has been purged
         take_back(tx)
 
     try:
@@ -150,6 +125,26 @@ async def commit_sending(
     except LedgerUnavailable:
         active.runtime.background.commit_later(undo)
         raise
+
+
+async def send_and_read_back(active: ActiveCall, plan: Plan, held: Locks) -> None:
+    """For a call that the ledger has as `sending`. Whatever happens, the call then holds its ending."""
+    try:
+        answer = await _send(active, held)
+        finishing.set(True)
+        await _conclude(active, plan, answer, held)
+    except Exception:
+        log.exception("a write failed inside the proxy", call=active.call.id)
+        mark_unknown(active.call)
+
+
+async def journal_ending(active: ActiveCall, decision: Decision) -> None:
+    runtime, call = active.runtime, active.call
+    if call.status == "ok":
+        call.note = "\n".join([*filter(None, [call.note]), *warnings_of(decision), *_edit_notice(active)]) or None
+    await runtime.background.commit_or_keep_trying(
+        lambda tx: record_ending(tx, runtime.policy, call, active.workflow.name)
+    )
 
 
 async def _send(active: ActiveCall, held: Locks) -> Answer:

@@ -1,5 +1,6 @@
 """Reads one row from wherever its record says. Never raises: a failure is an Unreadable."""
 
+import time
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -34,6 +35,8 @@ class Sources:
         self._sender = sender
         self._databases: dict[str, SqlDatabase] = {}
         self._slots: dict[str, Slots] = {}
+        self._reading = 0
+        self._read_at = time.monotonic()
         for name, record in policy.records.items():
             if isinstance(source := record.source, SqlSource | HttpSource):
                 slots = self._slots[name] = Slots()
@@ -48,6 +51,10 @@ class Sources:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
 
+    @property
+    def unused_for(self) -> float:
+        return 0 if self._reading else time.monotonic() - self._read_at
+
     async def read(self, ref: Ref, run: Run | None) -> Reading:
         record = self.policy.records.get(ref.record)
         if record is None or record.source is None:
@@ -58,6 +65,7 @@ class Sources:
         if slots is not None and not (slots.take() or await slots.wait()):
             metrics.count_refusal("concurrency", record=ref.record)
             return Unreadable("its source is busy with as many reads as it may have at once")
+        self._reading += 1
         try:
             return await self._read(record, record.source, ref.key, run)
         except (EvaluationError, NoHeader, ToolUnavailable) as error:
@@ -67,6 +75,7 @@ class Sources:
         except Lacking:
             return Unreadable("a record's arguments and value cannot read other records")
         finally:
+            self._reading, self._read_at = self._reading - 1, time.monotonic()
             if slots is not None:
                 slots.give_back()
 

@@ -19,8 +19,8 @@ from ...postconditions.records import Change
 from ..identity.access import LOCAL_AGENT
 from ..runtime import Runtime
 from .finder import address_of, new_run_token
+from .judging import host_assertions
 from .variables import run_variables
-from .verification import host_assertions
 
 
 def _acting_for(host: Principal, policy: Policy) -> Principal:
@@ -97,8 +97,8 @@ async def renew_token(
     sealed = _sealed(secrets, run, policy)
 
     def renew(tx: Transaction) -> Run:
-        current = runs.lock(tx, run.id)
-        if current.status == "closed":
+        current = runs.lock_if_there(tx, run.id)
+        if current is None or current.status == "closed":
             raise Refused(409, f"Run {run.id} is closed.")
         renewed = replace(current, address=address_of(token), token_expires_at=tx.now + workflow.token_expires)
         if secrets is not None:

@@ -4,6 +4,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...policies.settings import Limits
+from ..background import left_running
 from ..telemetry import metrics
 
 # These are bounded by their number alone, so that a few large uploads shut out no ordinary call.
@@ -45,5 +46,11 @@ class Admission:
         try:
             await app(scope, counted, send)
         finally:
-            self.requests -= 1
-            self._bytes -= size
+            if (work := left_running.get()) is None:
+                self._leave(size)
+            else:  # or callers who time out and try again would pile up writes without end
+                work.add_done_callback(lambda _: self._leave(size))
+
+    def _leave(self, size: int) -> None:
+        self.requests -= 1
+        self._bytes -= size

@@ -26,7 +26,7 @@ from ..upstreams.sending import Sender
 log = structlog.get_logger()
 
 _WATCH_SECONDS = 0.5
-# For requests that are not tool calls, which nothing counts.
+# For requests that are not tool calls, which nothing counts. It is longer than a verdict pauses between reads.
 _GRACE_SECONDS = 5.0
 
 
@@ -110,7 +110,7 @@ class Reloader:
     async def _retire(self, old: Runtime, gate: Gate, unused: list[Upstream]) -> None:
         try:
             await asyncio.sleep(_GRACE_SECONDS)
-            while gate.calls_in_flight:
+            while gate.calls_in_flight or old.sources.unused_for < _GRACE_SECONDS:
                 await asyncio.sleep(0.1)
             await old.background.outlast_current()
         finally:

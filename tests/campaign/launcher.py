@@ -32,14 +32,14 @@ WRITE_STEPS = {
     "locked": "calls.locking:_acquire",
     "repeat answered": "calls.pipeline:answer_repeat",
     "rules applied": "calls.pipeline:apply_rules",
-    "read before": "calls.writes:_read_before",
-    "journalled": "calls.writes:_journal_sending",
+    "read before": "calls.pipeline:read_before calls.approved:read_before",
+    "journalled": "calls.pipeline:journal_sending calls.approved:journal_sending",
     IN_FLIGHT: None,
     "retried": "upstreams.sending:Sender._retry",
     "answered": "calls.writes:_send",
     "read after": "calls.writes:_conclude",
     "ending not committed": "calls.writes:record_ending",
-    "ending committed": "calls.pipeline:make_write",
+    "ending committed": "calls.pipeline:journal_ending",
     "settlement not committed": "calls.unknowns:record_ending",
 }
 _SENDING = ("read before", "journalled", IN_FLIGHT, "answered", "read after", "ending not committed")
@@ -50,14 +50,15 @@ APPROVAL_STEPS = {
     "approved call taken up": "calls.approved:revive",
     "approved call judged again": "calls.approved:_check_still_applies",
     **{step: WRITE_STEPS[step] for step in _SENDING},
-    "approved call ended": "calls.approved:make_write",
+    "approved call ended": "calls.approved:journal_ending",
 }
+RESEND_STEPS = {"journalled again": "calls.resending:_reopen", "sent again": "calls.resending:send_and_read_back"}
 
 # By the function that defines each one's work.
 COMMITS = {
     "locks": "calls.locking:_acquire",
     "sending": "calls.writes:commit_sending",
-    "ending": "calls.writes:send_and_record",
+    "ending": "calls.writes:journal_ending",
     "hold": "calls.holds:hold",
     "decision": "calls.edits:cast_ballot",
     "jobs taken": "upkeep.worker:Worker._start_due_jobs",
@@ -135,8 +136,8 @@ def main():
     for module in (f"cli.{sys.argv[1]}", "ledger.postgresql"):
         import_module(f"stategate.{module}")
     _wrap_commits(orders)
-    for step, target in (WRITE_STEPS | APPROVAL_STEPS).items():
-        if target is not None:
+    for step, targets in (WRITE_STEPS | APPROVAL_STEPS | RESEND_STEPS).items():
+        for target in (targets or "").split():
             _wrap(step, target, orders)
     if os.environ.get("APART"):  # as on machines of their own: only its lease tells of a replica's death
         lease = import_module("stategate.proxy.upkeep.lease")

@@ -1,6 +1,7 @@
 """Narrow windows that a random campaign seldom meets, each set up by hand."""
 
 import asyncio
+import os
 import resource
 import signal
 import threading
@@ -134,3 +135,30 @@ async def test_a_replica_that_stalls_between_the_rows_of_one_statement_holds_up_
         go_on.set()
         await asyncio.gather(stalling, return_exceptions=True)
         await ledger.close()
+
+
+async def test_a_paused_sender_cannot_unsay_a_write_that_another_replica_has_sent_again(own_proxy, shop, tmp_path):
+    """Recorded as an error, the refund would be made a second time, under a new key."""
+    changes = [
+        ("limits: {", "limits: {lease: 2s, "),
+        ("      refund:\n", "      refund:\n        idempotency_key: request_key\n"),
+    ]
+    order, launched = shop.new_order(), {"command": LAUNCHER, "ORDERS": str(tmp_path), "REPLICA": "paused"}
+    with own_proxy(*changes, name="paused", **launched) as paused, own_proxy(*changes, name="other") as other:
+        agent = other.agent()
+        run = (await agent.call("get_order", id=order)).outcome["run"]
+        (tmp_path / "pause journalled").touch()
+        calling = asyncio.create_task(paused.agent(run=agent.run).call("refund", order_id=order, amount=10))
+        try:
+
+            async def given_up():
+                return [call["id"] for call in (await other.run(run))["calls"] if call["status"] == "unknown"]
+
+            (call,) = await eventually(given_up)
+            assert (await agent.call("refund", order_id=order, amount=10)).status == "ok"
+        finally:
+            os.kill(int((tmp_path / "paused.pid").read_text()), signal.SIGCONT)
+        late = await calling
+        repeat = await agent.call("refund", order_id=order, amount=10)
+        assert shop.refunded(order) == [10]
+        assert (late.status, repeat.status, await _status(other, run, call)) == ("unknown", "duplicate", "ok")

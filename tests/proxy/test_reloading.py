@@ -5,6 +5,9 @@ import threading
 
 from mcp import Client, StdioServerParameters
 
+from stategate.policies.loading import load_policy
+from stategate.proxy.client import AsyncClient
+from stategate.proxy.serving.server import listening
 from tests.support.proxy import SHOP_CONFIG, STATEGATE, Proxy
 from tests.support.waiting import eventually
 
@@ -84,3 +87,22 @@ async def test_stdio_reloads_and_tells_its_client(own_proxy, shop):
         await eventually(lambda: "tools/list_changed" in str(heard))
         held = await client.call_tool("refund", {"order_id": order, "amount": 60})
     assert held.meta["stategate/outcome"]["status"] == "held"
+
+
+async def test_a_verdict_that_is_being_reached_keeps_its_sources_over_a_reload(tmp_path, shop, monkeypatch):
+    monkeypatch.setattr("stategate.proxy.serving.reloading._GRACE_SECONDS", 1.5)
+    order, config = shop.new_order(), tmp_path / "stategate.yaml"
+    config.write_text(
+        f"upstreams: {{shop: {{url: '{shop.url}'}}}}\nworkflows: {{w: {{tools: {{get_order: read}}}}}}\n"
+        f"records: {{order: {{sql: 'select * from orders where id = :key', database: 'sqlite:///{shop.path}',"
+        " settle: 60s}}\n"
+    )
+    expect = [{"record": "order", "key": order, "fields": {"status": "sent"}}]
+    async with listening(load_policy(config)) as proxy, AsyncClient(proxy.url, proxy.token) as host:
+        verifying = asyncio.create_task(host.verify(await host.create_run("w", expect=expect)))
+        await asyncio.wait([verifying], timeout=0.5)
+        config.write_text(config.read_text() + "# changed")
+        await proxy.reloader.reload()
+        await asyncio.wait([verifying], timeout=3)  # past the grace, it still waits for the row to settle
+        shop.sql("update orders set status = 'sent' where id = ?", order)
+        assert (await verifying).verdict == "passed"

@@ -2,98 +2,15 @@
 
 import asyncio
 import json
-from contextlib import AsyncExitStack, asynccontextmanager
-from urllib.parse import urlsplit
 
 import aiohttp
-import pytest
+import psycopg
 
-from stategate.policies.loading import load_policy
-from stategate.proxy.serving.server import listening
-from tests.support.proxy import Agent, Reply, request
+from tests.support.proxy import Reply, request
 from tests.support.waiting import eventually
-from tests.telemetry.collector import scrape
 from tests.wire.clients import RawClient, headers_for
 from tests.wire.clients import request as message
-from tests.wire.scripted import MODERN, Scripted, text
-
-TOKENS = [
-    {"name": name, "role": role, "token": name}
-    for name, role in [("bot", "agent"), ("other", "agent"), ("app", "host"), ("manager", "approver")]
-]
-
-
-class Stage:
-    """The proxy, in this process, before two upstreams. A call of `wait` stays in `slow` until `go` is set."""
-
-    def __init__(self, folder, stack):
-        self._folder, self._stack = folder, stack
-        self.slow, self.quick, self.go = Scripted(), Scripted(), asyncio.Event()
-        self.slow.tool("wait", self._wait)
-        self.slow.tool("pay")
-        self.slow.tool("risky")
-        self.quick.tool("look")
-        self.quick.tool("quick_risky")
-
-    async def _wait(self, _call):
-        await self.go.wait()
-        return text("done")
-
-    async def start(self, limits=None, slow=None, tools=None, auth=True, **more):
-        for server in (self.slow, self.quick):
-            self._stack.push_async_callback((await server.start()).stop)
-        listed = {"wait": "read", "look": "read", "pay": "write", "risky": "irreversible"}
-        config = {
-            "upstreams": {"slow": {"url": self.slow.url, **(slow or {})}, "quick": {"url": self.quick.url}},
-            "limits": limits or {},
-            "workflows": {"w": {"tools": listed | {"quick_risky": "irreversible"} | (tools or {})}},
-            **({"auth": {"tokens": TOKENS}} if auth else {}),
-            **more,
-        }
-        (self._folder / "stategate.yaml").write_text(json.dumps(config))
-        proxy = await self._stack.enter_async_context(listening(load_policy(self._folder / "stategate.yaml")))
-        self._stack.callback(self.go.set)
-        self.url, self._before = proxy.url, await scrape(proxy)
-
-    def agent(self, token="bot", run="one"):
-        return Agent(f"{self.url}/mcp/w", token, run)
-
-    def post(self, tool, agent=None, **arguments):
-        return (agent or self.agent()).post("tools/call", {"name": tool, "arguments": arguments})
-
-    async def fill(self, count, **arguments):
-        before = len(self.slow.calls)
-        waiting = asyncio.gather(*(self.agent().call("wait", **arguments) for _ in range(count)))
-        await eventually(lambda: len(self.slow.calls) == before + count)
-        return waiting
-
-    async def approve(self, approval):
-        url = f"{self.url}/v1/approvals/{approval}/decision"
-        assert (await request("POST", url, "manager", json={"decision": "approve"})).status_code == 200
-
-    async def refusals(self, **labels):
-        name = "stategate_refusals_total"
-        return (await scrape(self))(name, **labels) - self._before(name, **labels)
-
-    @asynccontextmanager
-    async def socket(self):
-        reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(self.url).port)
-        try:
-            yield reader, writer
-        finally:
-            writer.close()
-
-    def head(self, length):
-        return (
-            "POST /mcp/w HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer bot\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
-        ).encode()
-
-
-@pytest.fixture
-async def stage(tmp_path):
-    async with AsyncExitStack() as stack:
-        yield Stage(tmp_path, stack)
+from tests.wire.scripted import MODERN, text
 
 
 def names(server):
@@ -134,6 +51,22 @@ async def test_a_full_process_refuses_agents_unread_but_not_probes_or_approvers(
     assert [each.status for each in await waiting] == ["ok"] * 3
     assert "pay" not in names(stage.slow)
     assert (await stage.agent().call("pay")).status == "ok"
+
+
+async def test_a_write_whose_caller_has_gone_keeps_its_place(stage):
+    """Or clients that time out and try again would pile up work without end."""
+    await stage.start({"requests": 1}, tools={"wait": "write"})
+    calling = asyncio.create_task(stage.agent().call("wait"))
+    await eventually(lambda: stage.slow.calls)
+    calling.cancel()
+    await eventually(lambda: not stage.reloader.gate.calls_in_flight)
+    assert (await stage.post("look")).status_code == 503
+    stage.go.set()
+
+    async def has_room():
+        return (await stage.post("look")).status_code == 200
+
+    await eventually(has_room)
 
 
 async def test_standing_streams_take_no_requests_place(stage):
@@ -255,3 +188,25 @@ async def test_a_slow_http_record_is_bounded_and_starves_no_other(stage, monkeyp
         assert await stage.refusals(limit="concurrency", record="slow") == 1
         stage.go.set()
         assert sorted(each.status for each in await asyncio.gather(*calls)) == ["error", *["ok"] * 6]
+
+
+async def test_a_slow_sql_record_is_bounded_and_starves_no_other_database(stage, monkeypatch, postgres):
+    monkeypatch.setattr("stategate.proxy.records.sources.READS_AT_ONCE", 2)
+    databases = {"slow": postgres.new_database(), "quick": postgres.new_database()}
+    query = "select 1 as n from pg_advisory_xact_lock_shared(1)"
+    await stage.start(
+        {"requests": 8},
+        records={name: {"sql": query, "database": url, "timeout": 60} for name, url in databases.items()},
+        tools={"pay": {"effect": "write", "touches": {"slow": "=args.slow", "quick": "=args.quick"}}},
+    )
+    with psycopg.connect(databases["slow"]) as holder:
+        holder.execute("select pg_advisory_xact_lock(1)")
+        calls = [asyncio.create_task(stage.agent(run=str(n)).call("pay", slow=n, quick=None)) for n in range(7)]
+        done, _ = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)  # two are read, and four wait
+        assert [each.result().status for each in done] == ["error"]
+        waiting = "select count(*) from pg_locks where locktype = 'advisory' and not granted"
+        await eventually(lambda: holder.execute(waiting).fetchone() == (2,))
+        assert (await stage.agent().call("pay", slow=None, quick=1)).status == "ok"
+        assert holder.execute(waiting).fetchone() == (2,)
+        assert await stage.refusals(limit="concurrency", record="slow") == 1
+    assert sorted(each.status for each in await asyncio.gather(*calls)) == ["error", *["ok"] * 6]

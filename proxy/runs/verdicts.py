@@ -1,0 +1,69 @@
+"""Commits a verdict, with what follows from it: the run's status, the webhook, and its masking."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...approvals.masking import masker_of
+from ...approvals.outbox import publish
+from ...approvals.states import Refused
+from ...approvals.working_data import redact_if_over
+from ...ledger import runs
+from ...ledger.runs import Run
+from ...ledger.transaction import Transaction
+from ...policies.policy import Policy
+from ...postconditions.jsontext import JsonObject
+from .judging import Claim, not_verified
+
+Trigger = Literal["claim", "host", "close", "idle", "approval", "settled"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    policy: Policy
+    judged: Run
+    verdict: JsonObject
+    trigger: Trigger
+    actor: str
+    claim: Claim | None
+    last_try: bool
+
+    def commit(self, tx: Transaction) -> Run | None:
+        """None if the run changed while it was being judged, and there is time to judge it again."""
+        if (run := runs.lock_if_there(tx, self.judged.id)) is None:
+            raise Refused(404, f"There is no run {self.judged.id}.")
+        overtaken = run.revision != self.judged.revision
+        if overtaken and not self.last_try:
+            return None
+        verdict = not_verified("the run kept changing while it was being verified") if overtaken else self.verdict
+        policy, claim = self.policy, self.claim
+        masker = masker_of(tx, policy, run.id, *verdict["findings"], *((claim and claim.changes) or ()))
+        masked = masker.verdict(verdict)
+        run.verdict = None if overtaken else masked
+        if self.claim is not None:
+            self._follow_claim(run, verdict["verdict"], tx.now)
+        runs.save(tx, run)
+        data = {
+            **masked,
+            "run": run.id,
+            "workflow": run.workflow,
+            "context": masker.context(run.context),
+            "status": run.status,
+            "trigger": self.trigger,
+            "claim": claim
+            and {"summary": masker.value(claim.summary), "changes": claim.changes and masker.entries(claim.changes)},
+        }
+        publish(tx, policy, "run.verified", data, run_id=run.id, actor=self.actor)
+        redact_if_over(tx, policy, run)
+        run.verdict = masked if claim is None else verdict
+        return run
+
+    def _follow_claim(self, run: Run, verdict: str, now: float) -> None:
+        if verdict == "failed":
+            run.failed_claims += 1
+            limit = self.policy.workflows[run.workflow].max_failed_claims
+            if run.failed_claims >= limit and run.status != "closed":
+                run.status = "escalated"
+        elif verdict == "passed" and run.mode == "optional":
+            run.close(now)
+        elif verdict == "passed" and run.status == "open":
+            run.status = "done"
