@@ -15,7 +15,12 @@ _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 _PAYMENT = {"reference": _TEXT, "account": _TEXT, "amount": _NUMBER, "approvers": _NUMBER}
 _TOOLS = [
     {"name": name, "inputSchema": {"type": "object", "properties": properties, "required": list(properties)}}
-    for name, properties in (("get_account", {"id": _TEXT}), ("pay", _PAYMENT), ("pay_unchecked", _PAYMENT))
+    for name, properties in {
+        "get_account": {"id": _TEXT},
+        "pay": _PAYMENT,
+        "pay_unchecked": _PAYMENT,
+        "pay_keyed": _PAYMENT | {"key": _TEXT},
+    }.items()
 ]
 _PAST_THE_TIMEOUT = 2.3
 
@@ -44,7 +49,7 @@ class Bank:
         self.on_hang_up = lambda reference: None
         self.on_write = lambda replica: None
         self._seed, self._scale = seed, fault_scale
-        self._reads = Counter()
+        self._reads, self._booked_keys = Counter(), set()
         self._busy, self._late = set(), set()
         self._down = False
 
@@ -149,6 +154,11 @@ class Bank:
         return web.Response(status=504) if fault == "504 after the commit" else None
 
     def _book(self, arguments):
+        arguments = dict(arguments)
+        if (key := arguments.pop("key", None)) is not None:
+            if key in self._booked_keys:
+                return
+            self._booked_keys.add(key)
         self.books[arguments["reference"]].append(Booking(arguments, time.monotonic()))
         self.paid[arguments["account"]] += arguments["amount"]
 

@@ -37,6 +37,8 @@ class Plan:
     fault_scale: float = 1
     outages: int = 0
     held_share: float = 0
+    # These have an idempotency key, so their repeats are sent again while their outcome is unknown.
+    keyed_share: float = 0
     mishaps: Sequence[Mishap] = ()
     replicas: int = 1
     stdio: int = 0
@@ -99,7 +101,7 @@ async def _work(plan, bank, agents, fleet=None):
 
     async def keep_writing():
         while len(writes) < plan.writes or not striking.done():
-            writes.append(write := write_number(next(numbers), plan.seed, plan.held_share))
+            writes.append(write := write_number(next(numbers), plan.seed, plan.held_share, plan.keyed_share))
             await agents.make(write)
 
     async with asyncio.TaskGroup() as tasks:

@@ -22,11 +22,13 @@ records:
 workflows:
   bank:
     tools:
-      pay:
+      pay: &pay
         effect: write
         touches: {account: =args.account}
         expect:
           - {record: account, key: =args.account, that: "after.paid == before.paid + args.amount"}
+      # One attempt, so that each fault leaves it to the agent's repeat.
+      pay_keyed: {<<: *pay, idempotency_key: key, retry: {attempts: 1}}
       # With no `expect`, only an operator can say that it landed.
       pay_unchecked: {effect: write, touches: {account: =args.account}}
     rules:

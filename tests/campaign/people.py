@@ -16,6 +16,10 @@ from .work import dice
 _GRACE = 1.0
 # As in campaign.yaml.
 _EXPIRES = 2.0
+# A keyed write that needed no approval is settled by its repeat.
+_TO_SETTLE = (
+    "SELECT id, arguments FROM calls WHERE status = 'unknown' AND (tool <> 'pay_keyed' OR approval_id IS NOT NULL)"
+)
 _MANAGERS = ("manager-1", "manager-2", "manager-3")
 
 
@@ -38,7 +42,7 @@ class Operator:
                             self._settling[call["id"]] = tasks.create_task(self._settle(call))
 
     async def _ripe(self):
-        unknown = parsed(await self._fleet.sql("SELECT id, arguments FROM calls WHERE status = 'unknown'"), "arguments")
+        unknown = parsed(await self._fleet.sql(_TO_SETTLE), "arguments")
         now = time.monotonic()
         if self._fleet.is_paused:
             self._seen_at.clear()

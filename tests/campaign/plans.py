@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from .campaign import Plan
-from .launcher import APPROVAL_STEPS, COMMITS, IN_FLIGHT, WRITE_STEPS
+from .launcher import APPROVAL_STEPS, COMMITS, IN_FLIGHT, RESEND_STEPS, WRITE_STEPS
 from .mishaps import FULL_DISK, LOCKED_LEDGER, POSTGRES_CRASH, doubts, kills, pauses
 
 _WRITE_COMMITS = ("locks", "sending", "ending")
 _EVERY_STEP = WRITE_STEPS | APPROVAL_STEPS
 
 FEW_KILLS = kills(["journalled", IN_FLIGHT, "ending not committed"])
-FEW_REPLICA_MISHAPS = [*kills([IN_FLIGHT]), *pauses(["journalled"]), POSTGRES_CRASH]
+FEW_REPLICA_MISHAPS = [*kills([IN_FLIGHT, "journalled again"]), *pauses(["journalled"]), POSTGRES_CRASH]
 
 FAULTS = Plan(
     writes=10_000, outages=10, mishaps=[*kills(WRITE_STEPS), *doubts(_WRITE_COMMITS), FULL_DISK, LOCKED_LEDGER]
@@ -21,10 +21,12 @@ REPLICAS = replace(
     FAULTS,
     replicas=3,
     held_share=0.1,
+    keyed_share=0.5,
     mishaps=[
-        *kills(_EVERY_STEP),
+        *kills(_EVERY_STEP | RESEND_STEPS),
         *doubts(COMMITS),
         *pauses(["rules applied", "journalled", "answered", "ending not committed", "approved call judged again"]),
+        *pauses(RESEND_STEPS),
         *[POSTGRES_CRASH] * 3,
     ],
 )

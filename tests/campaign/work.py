@@ -53,13 +53,14 @@ class Write:
         return {name: getattr(self, name) for name in ("reference", "account", "amount", "approvers")}
 
 
-def write_number(number, seed, held_share):
+def write_number(number, seed, held_share, keyed_share):
     """Neighbours share runs and accounts, so agents that work at once meet at both kinds of lock."""
     rng, block = dice(seed, "write", number), number // 100
+    checked = "pay_keyed" if dice(seed, "keyed", number).random() < keyed_share else "pay"
     return Write(
         reference=f"w{number}",
         run=f"run-{block}-{rng.randrange(20)}",
-        tool="pay_unchecked" if rng.random() < 0.1 else "pay",
+        tool="pay_unchecked" if rng.random() < 0.1 else checked,
         account=f"tight-{block}" if rng.random() < 0.1 else f"roomy-{block}-{rng.randrange(30)}",
         amount=rng.choice((10, 20, 30)),
         approvers=rng.choice((1, 1, 2)) if rng.random() < held_share else 0,
