@@ -6,7 +6,7 @@ from typing import Any
 
 from ..postconditions.jsontext import JsonObject
 from . import schema
-from .mapping import Mapper, new_id, one_of
+from .mapping import Mapper, new_id, one_of, storable
 from .transaction import Transaction
 
 # The topic that is signalled when a job is added.
@@ -77,7 +77,7 @@ def put_off(tx: Transaction, job: Job, later: TryLater) -> None:
         "UPDATE jobs SET lease = NULL, error = :error, due_at = :due_at WHERE id = :id AND lease = :lease",
         id=job.id,
         lease=job.lease,
-        error=str(later),
+        error=storable(str(later)),
         due_at=None if later.delay is None else tx.now + later.delay,
     )
 

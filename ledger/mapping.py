@@ -1,6 +1,7 @@
 """Dataclasses to rows and back, and the ids that rows carry."""
 
 import random
+import re
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -15,6 +16,8 @@ from .transaction import Row, Transaction
 Model = TypeVar("Model")
 
 _ROWS_A_STATEMENT = 64
+# PostgreSQL takes no NUL, and neither database takes half of a surrogate pair. In JSON both are escaped.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def new_id(prefix: str) -> str:
@@ -29,6 +32,10 @@ def first_id_at(prefix: str, seconds: float) -> str:
 
 # Our own generator: a host application may seed the shared one.
 _random = random.Random()
+
+
+def storable(text: str) -> str:
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 @cache
@@ -51,6 +58,7 @@ class Mapper(Generic[Model]):
         self._columns = tuple(column.name for column in table.columns)
         self._all_but_id = tuple(name for name in self._columns if name != "id")
         self._json = frozenset(column.name for column in table.columns if column.info.get("json"))
+        self._quoting = frozenset(column.name for column in table.columns if column.info.get("quoting"))
         names = ", ".join(self._columns)
         self._select = f"SELECT {names} FROM {table.name} "
         self._insert = f"INSERT INTO {table.name} ({names}) VALUES ({', '.join(f':{c}' for c in self._columns)}) "
@@ -60,6 +68,9 @@ class Mapper(Generic[Model]):
         for name in self._json:
             if values.get(name) is not None:
                 values[name] = dumps(values[name])
+        for name in self._quoting:
+            if values.get(name):
+                values[name] = storable(values[name])
         return values
 
     def _item(self, row: Row) -> Model:

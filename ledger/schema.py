@@ -13,6 +13,11 @@ def _text(name: str, *, nullable: bool = False) -> Column[str]:
     return Column(name, Text, nullable=nullable)
 
 
+def _quoting(name: str, *, nullable: bool = True) -> Column[str]:
+    """Text that may hold an upstream's or a record's words, and so characters that a database refuses."""
+    return Column(name, Text, nullable=nullable, info={"quoting": True})
+
+
 def _json(name: str) -> Column[str]:
     return Column(name, Text, info={"json": True})
 
@@ -62,7 +67,7 @@ calls = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _text("run_id"),
-    _text("tool"),
+    _quoting("tool", nullable=False),
     _text("effect"),
     _json("arguments"),
     _text("status"),
@@ -71,7 +76,7 @@ calls = Table(
     _text("approval_id", nullable=True),
     _count("attempts"),
     _json("result"),
-    _text("note", nullable=True),
+    _quoting("note"),
     _json("evidence"),
     _count("position", nullable=True),
     _text("lease", nullable=True),
@@ -104,7 +109,7 @@ approvals = Table(
     _text("workflow"),
     _text("principal"),
     _text("requester"),
-    _text("tool"),
+    _quoting("tool", nullable=False),
     _json("arguments"),
     _json("original_arguments"),
     _text("status"),
@@ -115,7 +120,7 @@ approvals = Table(
     _json("preview"),
     _json("request"),
     _json("messages"),
-    _text("reason", nullable=True),
+    _quoting("reason"),
     _text("decided_by", nullable=True),
     _text("policy"),
     _time("created_at"),
@@ -163,7 +168,7 @@ jobs = Table(
     _text("run_id", nullable=True),
     _json("payload"),
     _count("attempts"),
-    _text("error", nullable=True),
+    _quoting("error"),
     _text("lease", nullable=True),
     _time("created_at"),
     _time("due_at", nullable=True),

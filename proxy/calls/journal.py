@@ -83,13 +83,13 @@ class Journal:
             await self._ledger.write(lambda tx: record(tx, batch), durable=False)
         except LedgerUnavailable:
             raise
-        except Exception:  # one call that cannot be stored must not keep out all that come after it
+        except Exception as error:  # one call that cannot be stored must not keep out all that come after it
             first = batch[0]
             if len(batch) > 1:
                 for call in batch:
                     await self._record([call], {call.run_id: idle_times[call.run_id]})
                 return
-            log.exception("a call is recorded without its content", call=first.id)
+            log.error("a call is recorded without its content", call=first.id, error=type(error).__name__)
             bare = replace(first, arguments={}, result=None, note=None, evidence={"redacted": True})
             await self._ledger.write(lambda tx: calls.add(tx, bare), durable=False)
 

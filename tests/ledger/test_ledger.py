@@ -2,17 +2,22 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from stategate.ledger import jobs, leases, locks, runs
+from stategate.ledger import calls, jobs, leases, locks, runs
+from stategate.ledger.calls import Call
 from stategate.ledger.engine import FORMAT, open_engine
 from stategate.ledger.runs import Run
 from stategate.ledger.schema import metadata
 from stategate.ledger.store import Ledger
 from stategate.ledger.transaction import LedgerUnavailable
+from stategate.policies.loading import load_policy
+from stategate.proxy.calls.journal import Journal
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -131,3 +136,38 @@ async def test_a_look_up_sees_each_commit(ledger):
     run.close(1.0)
     await ledger.write(lambda tx: runs.save(tx, run))
     assert (await look()).status == "closed"
+
+
+@pytest.mark.parametrize("together", [1, 70])
+@pytest.mark.parametrize("odd", ["\0", "\ud83d"], ids=["NUL", "surrogate"])
+async def test_nothing_that_an_upstream_says_keeps_a_call_out(ledger, odd, together):
+    text, mended = f"é😀 %s :x \\u0000 '{odd}", "é😀 %s :x \\u0000 '\ufffd"
+    result = {text: [text, 10**400, -0.0, 1e308]}
+    arguments = {"n": Decimal("0.1000000000000000000001"), "e": Decimal("1e999999")}
+    batch = [
+        Call(run_id="r", tool=text, arguments=arguments, result=result, note=text, policy="p") for _ in range(together)
+    ]
+    await ledger.write(lambda tx: calls.add(tx, *batch))
+    await ledger.write(lambda tx: calls.save_ending(tx, batch[0]))
+    stored = await ledger.read(lambda tx: calls.of_run(tx, "r"))
+    assert stored == sorted((replace(call, tool=mended, note=mended) for call in batch), key=lambda call: call.id)
+
+    await ledger.write(lambda tx: jobs.add(tx, "k", {}, lane="l"))
+    await ledger.write(
+        lambda tx: jobs.put_off(tx, *jobs.claim(tx, "l", lease="x", limit=1), jobs.TryLater(text, delay=None))
+    )
+    failing = await ledger.read(lambda tx: jobs.page_of_failing(tx, ["k"], given_up=True, limit=9, after=None))
+    assert [job.error for job in failing] == [mended]
+
+
+async def test_a_call_that_cannot_be_stored_holds_up_no_other(ledger, tmp_path):
+    (tmp_path / "c.yaml").write_text("version: 1\n")
+    journal, deep = Journal(ledger, load_policy(tmp_path / "c.yaml")), {}
+    for _ in range(20_000):
+        deep = {"a": deep}
+    run = await ledger.write(lambda tx: runs.add(tx, new_run()))
+    for number, result in enumerate([{"n": 0}, deep, {"n": 2}]):
+        journal.add(Call(id=f"c{number}", run_id=run.id, tool="t", arguments={}, result=result, policy="p"), idle=60)
+    await journal.flush()
+    stored = [(call.result, call.evidence) for call in await ledger.read(lambda tx: calls.of_run(tx, run.id))]
+    assert stored == [({"n": 0}, {}), (None, {"redacted": True}), ({"n": 2}, {})]
