@@ -99,7 +99,8 @@ def _apply(tx: Transaction, approval: Approval, edit: Edit) -> None:
     standing = ("held", "sending", "unknown", *(() if edit.repeatable else ("ok", "unconfirmed")))
     if twin is not None and twin.id != call.id and twin.status in standing:
         raise Refused(409, f"The run already has a call with those arguments ({twin.id}, {twin.status}).")
-    approval.original_arguments = approval.original_arguments or approval.arguments
+    if approval.original_arguments is None:
+        approval.original_arguments = approval.arguments
     approval.arguments = call.arguments = edit.arguments
     # The first rules stay, even if the edit slips under them: else one person could edit away a quorum.
     approval.rules = list({rule["digest"]: rule for rule in [*approval.rules, *edit.rules]}.values())

@@ -1,5 +1,6 @@
 """Erases whole runs, when an operator asks or their time is up. Each erasure is an event that names what it took."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,14 +12,17 @@ from ..policies.policy import Policy
 from ..postconditions.jsontext import JsonObject
 from ..postconditions.paths import ABSENT, value_at
 from ..postconditions.records import key_text
+from ..postconditions.values import as_map
 from .outbox import OURSELVES, publish
 from .principals import Principal
+from .slack.updates import blank_messages_of
 
 PURGED, PRUNED = "runs.purged", "runs.pruned"
 
 # On SQLite, every other write waits for a batch.
 _BATCH = 25
 _CONTEXTS_AT_ONCE = 1000
+_TRIES_AT_OLD_PAGES = 20
 
 
 def _erase(tx: Transaction, policy: Policy, kind: str, run_ids: Sequence[str], actor: str) -> None:
@@ -57,15 +61,22 @@ class Purge:
     unsearchable: int = 0
 
 
+def _is_masked(context: JsonObject, path: str) -> bool:
+    """Whether a mask stands for the value, for what holds it, or in a name on the way to it."""
+    if (found := value_at(context, path)) is not ABSENT:
+        return isinstance(found, str) and MASK in found
+    holders = [context, *(value_at(context, path[:at]) for at, character in enumerate(path) if character == ".")]
+    nearest = next(each for each in reversed(holders) if each is not ABSENT)
+    return nearest == MASK or any(MASK in name for name in as_map(nearest) or ())
+
+
 def _matches(context: JsonObject, wanted: JsonObject) -> bool | None:
     """None if a mask keeps us from knowing."""
     answer = True
     for path, value in wanted.items():
-        found = value_at(context, path)
-        parents = (path[:at] for at, character in enumerate(path) if character == ".")
-        if (isinstance(found, str) and MASK in found) or any(value_at(context, each) == MASK for each in parents):
+        if _is_masked(context, path):
             answer = None
-        elif found is ABSENT or key_text(found) != key_text(value):
+        elif (found := value_at(context, path)) is ABSENT or key_text(found) != key_text(value):
             return False
     return answer
 
@@ -102,7 +113,10 @@ async def purge(
     def purge_batch(tx: Transaction, batch: list[str]) -> dict[str, str | None]:
         obstacles = {run_id: _obstacle(tx, operator, run_id) for run_id in batch}
         if not dry_run:
-            _erase(tx, policy, PURGED, [run_id for run_id in batch if obstacles[run_id] is None], operator.name)
+            finished = [run_id for run_id in batch if obstacles[run_id] is None]
+            for run_id in finished:
+                blank_messages_of(tx, run_id)
+            _erase(tx, policy, PURGED, finished, operator.name)
         return obstacles
 
     ordered = sorted(set(run_ids))
@@ -110,5 +124,8 @@ async def purge(
         obstacles = await ledger.write(lambda tx, at=at: purge_batch(tx, ordered[at : at + _BATCH]))
         report.purged += [run_id for run_id, reason in obstacles.items() if reason is None]
         report.refused += [{"run": run_id, "reason": reason} for run_id, reason in obstacles.items() if reason]
-    await ledger.drop_old_pages()
+    for _ in range(_TRIES_AT_OLD_PAGES):  # a command has no upkeep to try again for it
+        if dry_run or await ledger.drop_old_pages():
+            break
+        await asyncio.sleep(0.1)
     return report

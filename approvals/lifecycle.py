@@ -50,9 +50,9 @@ def send_later(tx: Transaction, approval: Approval) -> None:
 
 def lock(tx: Transaction, approval_id: str) -> tuple[Approval, Run]:
     """The approval as it stands, safe from all other work until the commit."""
-    if (seen := approvals.get(tx, approval_id)) is None:
+    seen = approvals.get(tx, approval_id)
+    if seen is None or (run := runs.lock_if_there(tx, seen.run_id)) is None:
         raise Refused(404, f"There is no approval {approval_id}.")
-    run = runs.lock(tx, seen.run_id)
     return approvals.get(tx, approval_id) or seen, run
 
 

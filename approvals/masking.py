@@ -17,7 +17,8 @@ from ..postconditions.values import as_list, as_map
 # Members of our own shapes are never taken for fields, so that `redact: [name, status]` breaks none of them.
 _OUR_WORDS = frozenset({"record", "kind", "will_be", "at", "watch", "rule", "then", "check"})
 _PROTOCOLS_WORDS = frozenset({"type", "mimeType", "isError", "resultType"})
-_ROWS = frozenset({"row", "before", "after", "becomes", "fields", "where"})
+_ROWS = frozenset({"row", "before", "after"})
+_MAPS_OF_FIELDS = frozenset({"becomes", "fields", "where"})
 _LISTS_IN_EVIDENCE = ("reads", "quoted", "changes", "watched", "findings", "matches")
 _REMEMBERED_CHARACTERS = 2**21
 
@@ -43,7 +44,10 @@ class Masker:
             return self.entries(entry[name])
         if name in ("expected", "actual"):
             return self._visit(entry[name], steps(f"{entry['record']}.{entry['field'] or '*'}"))
-        return self._visit(entry[name], steps(str(entry.get("record"))) if name in _ROWS else ())
+        path = steps(str(entry.get("record"))) if name in _ROWS or name in _MAPS_OF_FIELDS else ()
+        if name in _MAPS_OF_FIELDS and self._fields.cover(path) and (fields := as_map(entry[name])) is not None:
+            return {field: self._visit(value, path) for field, value in fields.items()}  # its readers need a map
+        return self._visit(entry[name], path)
 
     def result(self, result: JsonObject) -> JsonObject:
         def part(name: str, value: Json) -> Json:
@@ -63,9 +67,8 @@ class Masker:
         """Its ids are masked only for what the context itself holds, or a purge could not find the run by them."""
         own = Mask(self._fields)
         own.learn(context)
-        shown = self.value(context)
         ids = {name: each for name, each in context.items() if isinstance(each, str | int) and " " not in str(each)}
-        return shown | own.hide({name: each for name, each in ids.items() if name in shown})
+        return own.hide(ids) | self.value({name: each for name, each in context.items() if name not in ids})
 
     def run(self, run: Run) -> Run:
         return replace(
@@ -160,6 +163,7 @@ def remember(policy: Policy, run_id: str, sources: Iterable[Source]) -> set[str]
         match source:
             case Run():
                 learner.run(source)
+                learner.value(source.context)  # with its ids
             case Call():
                 learner.call(source)
             case Approval():

@@ -10,7 +10,7 @@ from .runs import Run
 from .transaction import Transaction
 
 # The topic that is signalled when data is gone from the tables, but may linger in the database's own log.
-ERASED = "erased"
+DATA_GONE = "erased"
 
 
 def unfinished(tx: Transaction, run_id: str) -> list[tuple[str, str]]:
@@ -33,7 +33,7 @@ def still_there(tx: Transaction, run_ids: Iterable[str]) -> set[str]:
 def replace_working_data(tx: Transaction, masked: Run) -> None:
     runs.save_content(tx, masked)
     tx.run("DELETE FROM fingerprints WHERE run_id = :run", run=masked.id)
-    tx.signals.add(ERASED)
+    tx.signals.add(DATA_GONE)
 
 
 def contexts(tx: Transaction, *, after: str, limit: int) -> list[tuple[str, str, JsonObject]]:
@@ -71,5 +71,5 @@ def erase(tx: Transaction, run_ids: Sequence[str]) -> list[int]:
     for table in ("jobs", "fingerprints", "approvals", "calls"):
         tx.run(f"DELETE FROM {table} WHERE {theirs}", **values)
     tx.run(f"DELETE FROM runs WHERE {one_of('id', run_ids, values)}", **values)
-    tx.signals.update((ERASED, runs.CLOSED))
+    tx.signals.update((DATA_GONE, runs.CLOSED))
     return [row[0] for row in erased]

@@ -29,6 +29,8 @@ _TITLES: dict[ApprovalStatus, str] = {
     "stale": "Approved, but out of date; not sent",
     "cancelled": "Cancelled; not sent",
 }
+_ERASED = "This request has been erased."
+ERASED_MESSAGE = blocks.message(_ERASED, [section(_ERASED)])
 
 
 def channels_for(slack: SlackSettings, approval: Approval) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict
 
-from ...ledger import approvals, calls
+from ...ledger import approvals, calls, jobs
 from ...ledger.approvals import Approval
 from ...ledger.jobs import Job
 from ...ledger.store import Ledger
@@ -17,10 +17,11 @@ from ...policies.policy import Policy
 from ...policies.settings import SlackSettings
 from ...postconditions.jsontext import JsonObject
 from .. import lifecycle
+from ..outbox import SLACK_LANE, UPDATE_SLACK
 from ..posting import Undelivered, try_later
 from ..states import Refused
 from ..views import masked_request
-from .messages import EARLIER_CALLS, channels_for, request_message
+from .messages import EARLIER_CALLS, ERASED_MESSAGE, channels_for, request_message
 from .web_api import SlackSaidNo, call_slack
 
 
@@ -53,6 +54,26 @@ def _messages_of(approval: Approval) -> _Messages:
 
 def _state_of(approval: Approval) -> str:
     return f"{approval.status}:{approval.revision}:{len(approval.votes)}"
+
+
+def _blank_later(tx: Transaction, posted: _Posted) -> None:
+    payload = {"type": "runs.purged", "run": None, "channel": posted["channel"], "ts": posted["ts"]}
+    jobs.add(tx, UPDATE_SLACK, payload, lane=SLACK_LANE)
+
+
+def blank_messages_of(tx: Transaction, run_id: str) -> None:
+    """Before a purge, after which nobody could find them."""
+    for approval in approvals.of_run(tx, run_id):
+        for posted in _messages_of(approval)["posted"].values():
+            _blank_later(tx, posted)
+
+
+async def _rewrite(slack: SlackSettings, channel: str, ts: str, message: JsonObject) -> None:
+    try:
+        await call_slack(slack, "chat.update", message | {"channel": channel, "ts": ts})
+    except SlackSaidNo as refusal:
+        if refusal.code != "message_not_found":  # someone deleted it, which is their right
+            raise
 
 
 class _Writer:
@@ -99,24 +120,30 @@ class _Writer:
                 raise Undelivered("answered chat.postMessage without the message's id")
             return _Posted(channel=answer["channel"], ts=answer["ts"], shows=write.state)
         channel, ts = write.posted["channel"], write.posted["ts"]
-        try:
-            await call_slack(self._slack, "chat.update", write.message | {"channel": channel, "ts": ts})
-        except SlackSaidNo as refusal:
-            if refusal.code != "message_not_found":  # someone deleted it, which is their right
-                raise
+        await _rewrite(self._slack, channel, ts, write.message)
         return _Posted(channel=channel, ts=ts, shows=write.state)
 
     def record(self, tx: Transaction, channel: str, posted: _Posted) -> None:
-        approval, _ = lifecycle.lock(tx, self._approval_id)
-        _messages_of(approval)["posted"][channel] = posted
-        approvals.save_messages(tx, approval)
+        try:
+            approval, _ = lifecycle.lock(tx, self._approval_id)
+        except Refused:  # its run was purged while we wrote
+            _blank_later(tx, posted)
+        else:
+            _messages_of(approval)["posted"][channel] = posted
+            approvals.save_messages(tx, approval)
 
 
 async def update_messages(ledger: Ledger, policy: Policy, job: Job) -> None:
     if policy.slack is None:  # in a rolling update, another replica may have it
         raise try_later(job, Undelivered("is not in the config"))
-    with suppress(Refused):  # its run has been erased
-        await _catch_up(ledger, _Writer(policy, policy.slack, job), job)
+    if "approval" in job.payload:
+        with suppress(Refused):  # its run has been erased
+            await _catch_up(ledger, _Writer(policy, policy.slack, job), job)
+        return
+    try:
+        await _rewrite(policy.slack, job.payload["channel"], job.payload["ts"], ERASED_MESSAGE)
+    except Undelivered as failure:
+        raise try_later(job, failure) from None
 
 
 async def _catch_up(ledger: Ledger, writer: _Writer, job: Job) -> None:

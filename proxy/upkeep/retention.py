@@ -6,7 +6,7 @@ import time
 import structlog
 
 from ...approvals.erasure import prune
-from ...ledger.erasing import ERASED
+from ...ledger.erasing import DATA_GONE
 from ...ledger.transaction import LedgerUnavailable
 from ..runtime import Runtime
 
@@ -23,7 +23,7 @@ async def _prune(runtime: Runtime, retention: float) -> None:
 
 async def keep_erasing(runtime: Runtime) -> None:
     pruned_at = -_PRUNE_SECONDS
-    with runtime.ledger.listening(ERASED) as erased:
+    with runtime.ledger.listening(DATA_GONE) as erased:
         while True:
             retention = runtime.policy.retention
             try:

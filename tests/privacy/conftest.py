@@ -36,6 +36,10 @@ MORE_WORKFLOWS = """\
 CONFIG = SHOP_CONFIG.replace("    rules:\n", f"    rules:\n{RULES}") + MORE_WORKFLOWS
 
 
+def slack_setting(slack):
+    return f'slack: {{api_url: "{slack.url}/api", token: {slack.TOKEN}, signing_secret: s, channel: "#approvals"}}\n'
+
+
 def canary():
     return f"canary{uuid.uuid4().hex}"
 
@@ -73,8 +77,7 @@ def redacting(ledger_setting, shop, tmp_path_factory):
 redact: [note, person.ssn]
 webhooks:
   - {{name: ops, url: "{receiver.url}/ops", secret: {secret("out")}, callback_secret: {secret("in")}, groups: managers}}
-slack: {{api_url: "{slack.url}/api", token: {slack.TOKEN}, signing_secret: s, channel: "#approvals"}}
-"""
+{slack_setting(slack)}"""
         telemetry = PROMPTLY | {
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true",

@@ -13,22 +13,24 @@ from stategate.ledger.calls import Call
 from stategate.ledger.runs import Run
 from stategate.ledger.store import Ledger
 from stategate.policies.loading import load_policy
-from tests.approvals.outside import Server, secret
+from tests.approvals.outside import Server, Slack, secret
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
-from .conftest import CONFIG, canary, files_with, sql, tables_with
+from .conftest import CONFIG, canary, files_with, slack_setting, sql, tables_with
 
 
 @pytest.fixture(scope="module")
 def keeping(ledger_setting, shop, tmp_path_factory):
     """Keeps a finished run for a second. Its webhook is gone, so deliveries stay in the ledger."""
-    with Server() as receiver:
+    with Server() as receiver, Slack() as slack:
         receiver.fail("/", *[(410, {}, b"")] * 1000)
         webhook = f'{{name: ops, url: "{receiver.url}/", secret: {secret("out")}}}'
         narrow = "    - {name: narrow, role: operator, token: narrow, workflows: [brief]}\nrecords:"
         config = f"{CONFIG.replace('records:', narrow)}retention: 1s\nredact: ssn\nwebhooks: [{webhook}]\n"
+        config += slack_setting(slack)
         with Proxy(tmp_path_factory.mktemp("keeping"), config, SHOP_URL=shop.url, **ledger_setting()) as proxy:
+            proxy.slack = slack
             yield proxy
     assert not [line for line in proxy.logged() if "exception" in line]
 
@@ -46,6 +48,7 @@ async def purge(proxy, token="ops", **body):
 async def customers_run(proxy, shop, customer, note):
     agent = await proxy.hosted(context={"customer": {"id": customer}, "about": note})
     held = await agent.call("set_note", id=shop.new_order(), note=f"{note} check")
+    await eventually(lambda: proxy.slack.showing(held.approval))
     await proxy.decide(held.approval)
     await proxy.ended(held.approval)
     await agent.claim()
@@ -56,6 +59,7 @@ async def test_a_purge_takes_one_customer_and_leaves_the_rest(keeping, shop):
     ours, theirs = canary(), canary()
     agents = [await customers_run(keeping, shop, *each) for each in ((17, ours), ("17", ours), (170, theirs))]
     assert tables_with(keeping, ours) == {"runs", "calls", "approvals", "events", "jobs"}
+    await eventually(lambda: len(keeping.slack.showing(ours, "Approved and sent")) == 2)
     before = verified(keeping)
     tried = keeping.cli("runs", "purge", "--context", "customer.id=17", "--dry-run")
     assert tried.stdout == "".join(f"Would purge {agent.run_id}.\n" for agent in agents[:2])
@@ -66,7 +70,8 @@ async def test_a_purge_takes_one_customer_and_leaves_the_rest(keeping, shop):
 
     assert keeping.cli("runs", "purge", "--context", "customer.id=17").returncode == 0
     assert not tables_with(keeping, ours)
-    await eventually(lambda: not files_with(keeping, ours))
+    await eventually(lambda: not files_with(keeping, ours) and not keeping.slack.showing(ours))
+    assert (len(keeping.slack.showing("erased")), len(keeping.slack.showing(theirs))) == (2, 1)
     assert tables_with(keeping, agents[0].run_id) == {"events"}
     assert (await agents[0].call("set_note", id=shop.new_order(), note=ours)).status != "ok"
     assert (await agents[2].claim()).data["verdict"] == "passed"
@@ -104,11 +109,40 @@ async def test_a_read_that_ends_after_the_purge_is_not_recorded(keeping, shop):
     assert not tables_with(keeping, name)
 
 
+async def test_a_slack_message_that_lands_after_the_purge_is_blanked_too(keeping, shop, monkeypatch):
+    slack, asked, release = keeping.slack, threading.Event(), threading.Event()
+    agent, answer = await keeping.hosted(context={"name": (name := canary())}), slack.answer
+
+    def answer_late(received):
+        if name.encode() in received.body:
+            asked.set()
+            release.wait(30)
+        return answer(received)
+
+    monkeypatch.setattr(slack, "answer", answer_late)
+    blank = len(slack.showing("erased"))
+    await agent.call("delete_order", id=shop.new_order())
+    await eventually(asked.is_set)
+    await keeping.api("POST", f"/v1/runs/{agent.run_id}/close", "app")
+    assert (await purge(keeping, runs=[agent.run_id]))["purged"] == [agent.run_id]
+    release.set()
+    await eventually(lambda: len(slack.showing("erased")) > blank and not slack.showing(name))
+
+
 async def test_a_purge_by_a_masked_key_says_that_it_cannot_tell(keeping):
     agent = await keeping.hosted(context={"ssn": "078-05"})
     assert (await purge(keeping, context={"ssn": "078-05"}, dry_run=True))["purged"] == [agent.run_id]
     await keeping.api("POST", f"/v1/runs/{agent.run_id}/close", "app")
     assert await purge(keeping, context={"ssn": "078-05"}) == {"purged": [], "refused": [], "unsearchable": 1}
+
+
+async def test_no_word_in_a_named_field_hides_a_run_from_a_purge(keeping):
+    customer = canary()
+    agent = await keeping.hosted(context={"customer_id": customer, "buyer": {"customer_id": customer}})
+    await agent.call("delete_order", id="ssn: customer")
+    await keeping.api("POST", f"/v1/runs/{agent.run_id}/close", "app")
+    assert (await purge(keeping, context={"buyer.customer_id": customer}, dry_run=True))["unsearchable"]
+    assert (await purge(keeping, context={"customer_id": customer}))["purged"] == [agent.run_id]
 
 
 async def test_pruning_spares_what_is_open_waiting_or_unknown(keeping, shop):

@@ -4,12 +4,12 @@ import json
 import sys
 
 from stategate.policies.masks import MASK
-from tests.approvals.outside import post, secret, signed
+from tests.approvals.outside import Slack, post, secret, signed
 from tests.pages.visitors import Visitor
 from tests.support.proxy import request
 from tests.support.waiting import eventually
 
-from .conftest import CONFIG, canary, files_with, sql, tables_with
+from .conftest import CONFIG, canary, files_with, slack_setting, sql, tables_with
 
 WORKING_DATA = {"runs", "calls", "approvals"}
 TALKATIVE_SERVER = """
@@ -202,3 +202,16 @@ async def test_what_a_child_prints_about_a_call_is_not_logged(own_proxy, tmp_pat
     with own_proxy(config=config) as proxy:
         assert (await proxy.agent("w", None).call("save", note=(note := canary()))).status == "ok"
     assert ("starting up" in proxy.log.read_text(), note in proxy.log.read_text()) == (True, False)
+
+
+async def test_a_whole_record_may_be_named(own_proxy, shop):
+    order = order_with(shop, note := canary())
+    with Slack() as slack, own_proxy(config=f"{CONFIG}redact: order\n{slack_setting(slack)}") as proxy:
+        agent = await proxy.hosted(expect=[{"record": "order", "key": order, "fields": {"note": note}}])
+        await agent.call("set_status", id=order, status="sent")
+        held = await agent.call("set_note", id=order, note="check")
+        assert note not in await shown_to_operators(proxy, agent.run_id, held.approval)
+        await eventually(lambda: slack.showing(held.approval, f'note: "{MASK}"'))
+        await proxy.api("POST", f"/v1/runs/{agent.run_id}/close", "app")
+        assert note not in await shown_to_operators(proxy, agent.run_id, held.approval)
+        assert not tables_with(proxy, note)
