@@ -68,6 +68,12 @@ def block_rows(tx: Transaction, call_id: str, lease: str | None) -> None:
     _end(tx, f"UPDATE locks SET lease = NULL WHERE {its_own}", call=call_id, lease=lease)
 
 
+def block(tx: Transaction, names: Sequence[str], call_id: str) -> None:
+    """For a call that holds no locks, while no process serves. A row that is blocked already stays so."""
+    sql = "INSERT INTO locks (name, holder) VALUES (:name, :call) ON CONFLICT DO NOTHING"
+    tx.run_many(sql, [{"name": name, "call": call_id} for name in names])
+
+
 def unblock(tx: Transaction, call_id: str) -> None:
     tx.run("DELETE FROM locks WHERE holder = :call AND lease IS NULL", call=call_id)
 

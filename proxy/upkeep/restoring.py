@@ -17,8 +17,6 @@ from ..calls.locking import row_lock
 from ..calls.rounds import has_begun
 
 _BATCH = 100
-# No process has this lease: the locks under it become blocks in the same transaction.
-_NO_LEASE = "restored"
 _CAUSE = "the ledger was restored from a backup, and this call may have been approved and sent since that was taken"
 
 
@@ -40,10 +38,9 @@ def _give_up_for_unknown(tx: Transaction, policy: Policy, approval: Approval, ac
     if not has_begun(call):
         call.evidence["changes"] = [change.to_json() for change in changes]
     call.evidence |= {"principal": approval.request["principal"], "error": _CAUSE}
-    call.position, call.lease = runs.standing(tx, call.run_id)[1] + 1, _NO_LEASE
+    call.position = runs.standing(tx, call.run_id)[1] + 1
     calls.save(tx, call)
-    for change in changes:
-        locks.acquire(tx, [row_lock(change.ref)], holder=call.id, lease=_NO_LEASE)
+    locks.block(tx, [row_lock(change.ref) for change in changes], call.id)
     approval.status = "approved"  # for all that we know
     approvals.save(tx, approval)
     mark_unknown(call)

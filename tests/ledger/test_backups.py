@@ -19,7 +19,8 @@ async def test_a_restored_ledger_sends_nothing_twice(database, own_proxy, shop, 
     if database == "PostgreSQL":
         postgres = request.getfixturevalue("postgres")
         programs, ledger = [*programs, postgres.programs], {"LEDGER": postgres.new_database()}
-    proxy = own_proxy(**ledger, PATH=os.pathsep.join([*map(str, programs), os.environ["PATH"]]))
+    two_rows = ("touches: {refunds: =args.order_id}", "touches: {refunds: =args.order_id, order: =args.order_id}")
+    proxy = own_proxy(two_rows, **ledger, PATH=os.pathsep.join([*map(str, programs), os.environ["PATH"]]))
 
     def follow(step):
         script = re.search(rf"```sh\n(# {step} {database}.*?)```", MANUAL, re.DOTALL)[1]
@@ -31,25 +32,27 @@ async def test_a_restored_ledger_sends_nothing_twice(database, own_proxy, shop, 
     sent, waiting, small = (shop.new_order(total="9000") for _ in range(3))
     with proxy:
         agent = await proxy.hosted()
+        sharing = await agent.call("delete_order", id=waiting)
         approved, pending = [await agent.call("refund", order_id=order, amount=600) for order in (sent, waiting)]
         follow("Back up")
         await proxy.decide(approved.approval)
         await proxy.ended(approved.approval)
         assert (await agent.call("refund", order_id=small, amount=5)).status == "ok"
 
-    assert "Runs closed: 1. Held calls that are now unknown: 2." in follow("Restore")
+    assert "Runs closed: 1. Held calls that are now unknown: 3." in follow("Restore")
     with proxy:
         assert [(await proxy.decide(each.approval)).status_code for each in (approved, pending)] == [409, 409]
         assert (await agent.call("refund", order_id=small, amount=5)).status != "ok"
 
         async def statuses():
-            return [each["status"] for each in (await proxy.run(agent.run_id))["approvals"]]
+            return [each["status"] for each in (await proxy.run(agent.run_id))["approvals"][1:]]
 
         async def one_is_seen_to_have_landed():
             return await statuses() == ["executed", "unknown"]
 
         await eventually(one_is_seen_to_have_landed)
-        assert (await proxy.agent().call("refund", order_id=waiting, amount=600)).outcome["class"] == "conflict"
+        await proxy.api("POST", f"/v1/calls/{sharing.outcome['call']}/settle", "ops", {"landed": False})
+        assert (await proxy.agent().call("refund", order_id=waiting, amount=600)).outcome.get("class") == "conflict"
         await proxy.api("POST", f"/v1/calls/{pending.outcome['call']}/settle", "ops", {"landed": False})
         assert await statuses() == ["executed", "failed"]
         assert (await proxy.agent().call("refund", order_id=waiting, amount=600)).status == "held"

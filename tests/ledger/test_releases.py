@@ -8,8 +8,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 
-from stategate.ledger.engine import FORMAT
+from stategate.ledger.engine import FORMAT, open_engine
+from stategate.ledger.schema import metadata
 from tests.approvals.outside import Server, Slack, post, signed
 from tests.pages.visitors import Visitor
 from tests.support.proxy import Proxy
@@ -30,22 +33,35 @@ def load(connection, dialect, header, rows):
         connection.execute(statement)
     age = time.time() - header["written_at"]
     for table, row in rows:
-        deadlines = {name: row[name] + age for name in DEADLINES if row.get(name) is not None}
+        times = ("at",) if table == "receipts" else DEADLINES  # a receipt is dropped after a week
+        deadlines = {name: row[name] + age for name in times if row.get(name) is not None}
         moved = {"expires_at": 0.0} if table == "leases" else deadlines
         insert(connection.execute, table, row | moved, "?" if dialect == "sqlite" else "%s")
     connection.commit()
 
 
+@pytest.fixture(params=sorted(each.name for each in RELEASES.iterdir()))
+def release(request):
+    return RELEASES / request.param
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def served(request, release, tmp_path):
-    """The proxy, the fixture's first line, its shop, and the webhook's receiver."""
-    header, *rows = map(json.loads, (RELEASES / release / "ledger.jsonl").read_text().splitlines())
+def earlier_ledger(request, release, tmp_path):
+    """Its URL, and the fixture's first line."""
+    header, *rows = map(json.loads, (release / "ledger.jsonl").read_text().splitlines())
     if request.param == "sqlite":
-        url, connection = "sqlite:///stategate.db", sqlite3.connect(tmp_path / "stategate.db")
+        url, connection = f"sqlite:///{tmp_path}/stategate.db", sqlite3.connect(tmp_path / "stategate.db")
     else:
         connection = psycopg.connect(url := request.getfixturevalue("postgres").new_database())
     with closing(connection):
         load(connection, request.param, header, rows)
+    return url, header
+
+
+@pytest.fixture
+def served(request, release, earlier_ledger, tmp_path):
+    """The proxy, the fixture's first line, its shop, and the webhook's receiver."""
+    url, header = earlier_ledger
     shop = Shop(tmp_path).start()
     request.addfinalizer(shop.stop)
     for table, its_rows in header["shop"].items():
@@ -53,7 +69,7 @@ def served(request, release, tmp_path):
             insert(shop.db.execute, table, row)
     with Server() as receiver, Slack() as slack:
         urls = {"LEDGER": url, "SHOP_URL": shop.url, "HOOK_URL": receiver.url, "SLACK_URL": f"{slack.url}/api"}
-        with Proxy(tmp_path, (RELEASES / release / "stategate.yaml").read_text(), **urls) as proxy:
+        with Proxy(tmp_path, (release / "stategate.yaml").read_text(), **urls) as proxy:
             yield proxy, header, shop, receiver
     assert not [line for line in proxy.logged() if "exception" in line]
 
@@ -62,7 +78,15 @@ def test_this_release_has_its_fixture():
     assert (RELEASES / FORMAT / "ledger.jsonl").exists(), "run python -m tests.ledger.make_fixture"
 
 
-@pytest.mark.parametrize("release", sorted(each.name for each in RELEASES.iterdir()))
+def test_an_earlier_ledger_gets_todays_tables(earlier_ledger):
+    """A change to a released migration reaches only new ledgers."""
+    engine = open_engine(earlier_ledger[0].replace("postgresql:", "postgresql+psycopg:"))
+    with engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "stategate_version"})
+        assert compare_metadata(context, metadata) == []
+    engine.dispose()
+
+
 async def test_an_earlier_ledger_is_read_and_its_work_goes_on(served):
     proxy, facts, shop, receiver = served
     orders, approval = facts["orders"], facts["pending_approval"]
