@@ -5,6 +5,8 @@ import argparse
 from ..approvals.plain_text import shown
 from ..bench.exporting import task_of_run, task_text
 from ..policies.loading import load_policy
+from ..postconditions.jsontext import JsonObject
+from ..proxy.api_requests import with_next_page
 from .api_access import Api, add_action, run_action
 from .flags import whole_number
 from .printing import finding_lines, moment, print_run, print_table
@@ -66,8 +68,15 @@ async def _list(api: Api, arguments: argparse.Namespace) -> int:
     return SUCCESS
 
 
+async def _whole_run(api: Api, run_id: str) -> JsonObject:
+    found = await api.ask("GET", f"/v1/runs/{run_id}")
+    while found["next"]:
+        found = with_next_page(found, await api.ask("GET", f"/v1/runs/{run_id}?after={found['next']}"))
+    return found
+
+
 async def _show(api: Api, arguments: argparse.Namespace) -> int:
-    (print_json if arguments.json else print_run)(await api.ask("GET", f"/v1/runs/{arguments.id}"))
+    (print_json if arguments.json else print_run)(await _whole_run(api, arguments.id))
     return SUCCESS
 
 
@@ -85,7 +94,7 @@ async def _close(api: Api, arguments: argparse.Namespace) -> int:
 
 
 async def _export(api: Api, arguments: argparse.Namespace) -> int:
-    found, policy = await api.ask("GET", f"/v1/runs/{arguments.id}"), load_policy(arguments.config, secrets=False)
+    found, policy = await _whole_run(api, arguments.id), load_policy(arguments.config, secrets=False)
     if found["workflow"] not in policy.workflows:
         raise CommandError(f"{policy.path} does not have this run's workflow, whose records name the task's tables.")
     task = task_of_run(found, policy, arguments.goal)

@@ -108,6 +108,11 @@ def of_run(tx: Transaction, run_id: str) -> list[Approval]:
     return _approvals.all(tx, "WHERE run_id = :run ORDER BY id", run=run_id)
 
 
+def of_calls_between(tx: Transaction, run_id: str, after: str, last: str) -> list[Approval]:
+    clause = "WHERE run_id = :run AND call_id > :after AND call_id <= :last ORDER BY id"
+    return _approvals.all(tx, clause, run=run_id, after=after, last=last)
+
+
 def open_in_run(tx: Transaction, run_id: str) -> list[Approval]:
     return _approvals.all(tx, "WHERE run_id = :run AND status || '' IN ('pending', 'approved') ORDER BY id", run=run_id)
 

@@ -98,6 +98,11 @@ def of_run(tx: Transaction, run_id: str) -> list[Call]:
     return _calls.all(tx, "WHERE run_id = :run ORDER BY id", run=run_id)
 
 
+def between(tx: Transaction, run_id: str, after: str, last: str) -> list[Call]:
+    clause = "WHERE run_id = :run AND id > :after AND id <= :last ORDER BY id"
+    return _calls.all(tx, clause, run=run_id, after=after, last=last)
+
+
 def versions(tx: Transaction, run_id: str) -> list[Version]:
     """Of the run's calls to upstreams' tools, oldest first."""
     sql = "SELECT id, status, finished_at FROM calls WHERE run_id = :run AND effect <> :own ORDER BY id"
@@ -113,6 +118,16 @@ def before(tx: Transaction, run_id: str, call_id: str, *, limit: int) -> list[Ca
 def writes_of_run(tx: Transaction, run_id: str, *, after: int = -1) -> list[Call]:
     """The writes that were sent, in the order of their sending."""
     return _calls.all(tx, "WHERE run_id = :run AND position > :after ORDER BY position", run=run_id, after=after)
+
+
+def writes_up_to(tx: Transaction, run_id: str, position: int) -> list[Call]:
+    return _calls.all(tx, "WHERE run_id = :run AND position <= :last ORDER BY position", run=run_id, last=position)
+
+
+def unknown_in_run(tx: Transaction, run_id: str, *, limit: int) -> list[Call]:
+    # Not by id, or the database would walk all of the run's calls in that order.
+    clause = "WHERE run_id = :run AND status = 'unknown' ORDER BY started_at LIMIT :limit"
+    return _calls.all(tx, clause, run=run_id, limit=limit)
 
 
 def unknown(tx: Transaction, *, workflows: Iterable[str] | None, limit: int, after: str | None) -> list[Call]:

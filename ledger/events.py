@@ -72,8 +72,9 @@ def append(
     return event
 
 
-def of_run(tx: Transaction, run_id: str) -> list[Event]:
-    return _events.all(tx, "WHERE run_id = :run ORDER BY seq", run=run_id)
+def between(tx: Transaction, run_id: str, after: int, last: int) -> list[Event]:
+    clause = "WHERE run_id = :run AND seq > :after AND seq <= :last ORDER BY seq"
+    return _events.all(tx, clause, run=run_id, after=after, last=last)
 
 
 def head(tx: Transaction) -> Head | None:

@@ -32,3 +32,8 @@ def value_of(response: httpx.Response) -> JsonObject:
     if not response.is_success:
         raise ApiError(response.status_code, str(body.get("detail", body)))
     return body
+
+
+def with_next_page(run: JsonObject, page: JsonObject) -> JsonObject:
+    """A long run comes in pages."""
+    return page | {name: run[name] + page[name] for name in ("calls", "approvals", "events")}

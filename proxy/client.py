@@ -11,7 +11,7 @@ import httpx
 from ..postconditions.jsontext import JsonObject
 from ..postconditions.records import Ref
 from ..postconditions.verdicts import Finding, Verdict
-from .api_requests import ApiError, request_of, value_of
+from .api_requests import ApiError, request_of, value_of, with_next_page
 
 __all__ = ["ApiError", "AsyncClient", "Client", "Run"]
 
@@ -81,8 +81,11 @@ class Client:
         return _run(self._ask("POST", _path(run, "/token"), _with(secrets)))
 
     def get_run(self, run: Run | str) -> dict[str, Any]:
-        """The run with its calls, as the HTTP API gives it."""
-        return self._ask("GET", _path(run))
+        """The run with its calls, as the HTTP API gives it, and with every page."""
+        found = self._ask("GET", _path(run))
+        while found["next"]:
+            found = with_next_page(found, self._ask("GET", _path(run, f"?after={found['next']}")))
+        return found
 
     def verify(self, run: Run | str) -> Verdict:
         """A fresh verdict, which is true only if it is `passed`."""
@@ -127,7 +130,10 @@ class AsyncClient:
         return _run(await self._ask("POST", _path(run, "/token"), _with(secrets)))
 
     async def get_run(self, run: Run | str) -> dict[str, Any]:
-        return await self._ask("GET", _path(run))
+        found = await self._ask("GET", _path(run))
+        while found["next"]:
+            found = with_next_page(found, await self._ask("GET", _path(run, f"?after={found['next']}")))
+        return found
 
     async def verify(self, run: Run | str) -> Verdict:
         return _verdict(await self._ask("POST", _path(run, "/verify")))

@@ -13,7 +13,7 @@ from ...ledger.transaction import Transaction
 from ...postconditions.jsontext import JsonObject
 from ..calls.edits import cast_ballot
 from . import shapes
-from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
+from .common import Body, Cursor, Id, Limit, Operator, Services, json_response, new_router, page_response, with_role
 
 router = new_router("/v1/approvals")
 
@@ -70,10 +70,7 @@ async def decide_approval(
 
 @router.post("/{approval_id}/cancel", response_model=shapes.ApprovalInFull)
 async def cancel_approval(
-    approval_id: Id,
-    runtime: Services,
-    operator: Annotated[Principal, with_role("operator")],
-    body: Cancellation | None = None,
+    approval_id: Id, runtime: Services, operator: Operator, body: Cancellation | None = None
 ) -> Response:
     def cancel(tx: Transaction) -> JsonObject:
         queries.find_one(tx, operator, approval_id)

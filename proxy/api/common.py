@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
+from ...ledger.timelines import PLACE_PATTERN
 from ...postconditions.jsontext import Json, JsonObject, dump_bytes, loads_strict
 from ..front.parsing import content_fault
 from ..front.sizes import count_fault
@@ -18,9 +19,11 @@ from ..identity.access import Access
 from ..runtime import Runtime
 from .shapes import REFUSALS
 
-_ID = r"^[A-Za-z0-9_-]{1,64}$"
-Id = Annotated[str, Path(pattern=_ID)]
-Cursor = Annotated[str | None, Query(pattern=_ID, description="The `next` of the page before.")]
+ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+_NEXT = "The `next` of the page before."
+Id = Annotated[str, Path(pattern=ID_PATTERN)]
+Cursor = Annotated[str | None, Query(pattern=ID_PATTERN, description=_NEXT)]
+RunCursor = Annotated[str | None, Query(pattern=PLACE_PATTERN, description=_NEXT)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 
@@ -103,3 +106,6 @@ def with_role(*roles: str) -> Any:
         return principal
 
     return Depends(principal_of)
+
+
+Operator = Annotated[Principal, with_role("operator")]

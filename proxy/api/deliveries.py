@@ -5,8 +5,7 @@ from fastapi import Response
 from ...approvals import deliveries
 from ...approvals.deliveries import DeliveryStatus
 from . import shapes
-from .common import Cursor, Id, Limit, Services, json_response, new_router, page_response
-from .runs import Operator
+from .common import Cursor, Id, Limit, Operator, Services, json_response, new_router, page_response
 
 router = new_router("/v1/deliveries")
 

@@ -14,25 +14,39 @@ from ...approvals.views import call_view, run_view, timestamp
 from ...ledger import calls, runs
 from ...ledger.calls import Call
 from ...ledger.runs import ERASED, Run, RunStatus
+from ...ledger.timelines import Place
 from ...ledger.transaction import Transaction
 from ...policies.run_headers import LONGEST_VALUE, fits_a_header
 from ...postconditions.assertions import AssertionSpec
 from ...postconditions.jsontext import JsonObject
 from ..calls.unknowns import call_and_run, settle
 from ..front.sizes import assertions_fault
+from ..runs.closing import close_run
 from ..runs.hosting import create_run, renew_token
 from ..runs.timeline import run_in_full
-from ..runs.verification import close_run, verify
+from ..runs.verification import verify
 from ..runtime import Runtime
 from . import shapes
-from .common import Body, Cursor, Id, Limit, Services, json_response, new_router, page_response, with_role
+from .common import (
+    ID_PATTERN,
+    Body,
+    Cursor,
+    Id,
+    Limit,
+    Operator,
+    RunCursor,
+    Services,
+    json_response,
+    new_router,
+    page_response,
+    with_role,
+)
 
 router = new_router("/v1")
 
 MOST_EXPRESSION_CHARACTERS = 20_000
 
 HostOrOperator = Annotated[Principal, with_role("host", "operator")]
-Operator = Annotated[Principal, with_role("operator")]
 Host = Annotated[Principal, with_role("host")]
 
 
@@ -59,7 +73,7 @@ class NewRun(Body):
 
 
 class Purging(Body):
-    runs: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]] = Field(default_factory=list[str])
+    runs: list[Annotated[str, Field(pattern=ID_PATTERN)]] = Field(default_factory=list[str])
     context: dict[str, str | int] = Field(default_factory=dict[str, str | int])
     dry_run: bool = False
 
@@ -153,10 +167,11 @@ async def purge_runs(body: Purging, runtime: Services, operator: Operator) -> Re
 
 
 @router.get("/runs/{run_id}", response_model=shapes.RunInFull)
-async def get_run(run_id: Id, runtime: Services, principal: HostOrOperator) -> Response:
+async def get_run(run_id: Id, runtime: Services, principal: HostOrOperator, after: RunCursor = None) -> Response:
+    place = Place.parse(after)
     await runtime.journal.flush_if_possible()
     return json_response(
-        await runtime.ledger.read(lambda tx: run_in_full(tx, runtime.policy, _run_for(tx, principal, run_id)))
+        await runtime.ledger.read(lambda tx: run_in_full(tx, runtime.policy, _run_for(tx, principal, run_id), place))
     )
 
 

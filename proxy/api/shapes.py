@@ -46,6 +46,7 @@ class Run(BaseModel):
     findings: list[Finding]
     failed_claims: int
     created_at: datetime
+    token_expires_at: datetime | None
     closed_at: datetime | None
     redacted_at: datetime | None
 
@@ -107,6 +108,7 @@ class RunInFull(Run):
     calls: list[Call]
     approvals: list[Approval]
     events: list[Event]
+    next: str | None = Field(description="Pass it as `after` for the later calls, approvals and events.")
 
 
 class Verdict(BaseModel):

@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 
 from ...approvals import queries
 from ...approvals.masking import masker_of
 from ...approvals.principals import Principal
 from ...approvals.states import Refused
-from ...ledger import calls, events
+from ...ledger import calls, timelines
 from ...ledger.calls import Call
+from ...ledger.events import Event
 from ...ledger.runs import Run
+from ...ledger.timelines import Place
 from ...ledger.transaction import Transaction
 from ...policies.policy import Policy
 from ...postconditions.jsontext import JsonObject, loads
-from ..api.common import Id, Services
+from ..api.common import Id, RunCursor, Services
 from ..api.runs import Settlement, settle_call
 from .diffs import diffs_of_call, diffs_of_run
 from .guards import Form, Viewer
@@ -25,57 +26,57 @@ from .rendering import page_router, render, see
 router = page_router("/ui/runs")
 
 _STEPS = 200
+_MOST_WRITES = 500
+_MOST_UNKNOWN = 10
 
 
 @dataclass(frozen=True)
 class _Story:
     run: Run
-    calls: list[Call]
-    # Each has `at`, `type`, `actor`, `subject` and `data`.
-    events: list[JsonObject]
+    # Each is a call or an event, with its time. An event has `at`, `type`, `actor`, `subject` and `data`.
+    steps: list[tuple[float, Call | None, JsonObject | None]]
+    following: Place | None
+    writes: list[Call]
+    has_more_writes: bool
+    unknown: list[Call]
     # The run's requests that this person may open.
     requests: set[str]
 
 
-def _read(tx: Transaction, policy: Policy, viewer: Principal, run_id: str) -> _Story:
+def _event(event: Event) -> JsonObject:
+    data = loads(event.data or "{}")
+    return {"at": event.at, "type": event.type, "actor": event.actor, "subject": event.subject, "data": data}
+
+
+def _read(tx: Transaction, policy: Policy, viewer: Principal, run_id: str, after: Place) -> _Story:
     run, requests = queries.find_run(tx, viewer, run_id)
-    seen = [
-        {
-            "at": each.at,
-            "type": each.type,
-            "actor": each.actor,
-            "subject": each.subject,
-            "data": loads(each.data or "{}"),
-        }
-        for each in events.of_run(tx, run_id)
-        if each.subject in requests or not each.type.startswith("approval.")
+    masker, stretch = masker_of(tx, policy, run_id), timelines.stretch(tx, run_id, after, limit=_STEPS)
+    seen = [each for each in stretch.events if each.subject in requests or not each.type.startswith("approval.")]
+    steps = [
+        *((call.started_at, masker.call(call), None) for call in stretch.calls),
+        *((each.at, None, _event(each)) for each in seen),
     ]
-    masker = masker_of(tx, policy, run_id)
-    return _Story(masker.run(run), [*map(masker.call, calls.of_run(tx, run_id))], seen, requests)
+    writes, has_more_writes = timelines.first_writes(tx, run_id, limit=_MOST_WRITES)
+    return _Story(
+        run=masker.run(run),
+        steps=sorted(steps, key=lambda step: step[0]),
+        following=stretch.next,
+        writes=[*map(masker.call, writes)],
+        has_more_writes=has_more_writes,
+        unknown=[*map(masker.call, calls.unknown_in_run(tx, run_id, limit=_MOST_UNKNOWN))],
+        requests=requests,
+    )
 
 
 @router.get("/{run_id}")
 async def show_run(
-    run_id: Id, request: Request, runtime: Services, viewer: Viewer, start: Annotated[int, Query(ge=0)] = 0
+    run_id: Id, request: Request, runtime: Services, viewer: Viewer, after: RunCursor = None
 ) -> Response:
     await runtime.journal.flush_if_possible()
-    story = await runtime.ledger.read(lambda tx: _read(tx, runtime.policy, viewer, run_id))
+    story = await runtime.ledger.read(lambda tx: _read(tx, runtime.policy, viewer, run_id, Place.parse(after)))
     shapes = runtime.policy.language.records
-    steps: list[tuple[float, Call | None, JsonObject | None]] = [(call.started_at, call, None) for call in story.calls]
-    steps += [(event["at"], None, event) for event in story.events]
-    steps.sort(key=lambda step: step[0])
-    return render(
-        request,
-        "run.html",
-        run=story.run,
-        requests=story.requests,
-        unknown=[call for call in story.calls if call.status == "unknown"],
-        changes=diffs_of_run(story.calls, shapes),
-        changes_by=partial(diffs_of_call, shapes=shapes),
-        steps=steps[start : start + _STEPS],
-        start=start,
-        following=start + _STEPS if len(steps) > start + _STEPS else None,
-    )
+    changes, changes_by = diffs_of_run(story.writes, shapes), partial(diffs_of_call, shapes=shapes)
+    return render(request, "run.html", **vars(story), changes=changes, changes_by=changes_by, after=after)
 
 
 @router.post("/{run_id}")

@@ -17,7 +17,7 @@ router = page_router()
 _guesses = Guesses()
 
 _OUR_PAGE = re.compile(r"(/(history|approvals|runs)(/[\w-]+)?)?", re.ASCII)
-_OUR_QUERY = re.compile(r"[\w=&]+", re.ASCII)
+_OUR_QUERY = re.compile(r"[\w=&-]+", re.ASCII)
 
 
 def page_after_sign_in(wanted: str) -> str:
