@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..approvals.plain_text import cut, shown, visible
+from ..policies.masks import MASK
 from ..policies.results import as_object
 from ..postconditions.jsontext import JsonObject
 from ..postconditions.paths import differences
@@ -38,8 +39,10 @@ def _change_lines(change: JsonObject) -> Iterator[str]:
     changed = list(differences(change["before"], change["after"], ()))
     for path, before, after in changed[:_MOST_FIELDS]:
         yield f"{name}: {visible(path)} ".rstrip() + f" {shown(before, _WIDTH)} -> {shown(after, _WIDTH)}"
-    if len(changed) > _MOST_FIELDS or not changed:
-        yield f"{name}: {len(changed) - _MOST_FIELDS} more fields" if changed else f"{name}: unchanged"
+    if len(changed) > _MOST_FIELDS:
+        yield f"{name}: {len(changed) - _MOST_FIELDS} more fields"
+    elif not changed:
+        yield f"{name}: {'only a redacted field can have changed' if MASK in str(change['after']) else 'unchanged'}"
 
 
 def finding_lines(findings: Sequence[JsonObject]) -> list[str]:

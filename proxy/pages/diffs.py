@@ -1,11 +1,12 @@
 """Rows as the pages show them: a line for each field that differs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...ledger.calls import Call
-from ...postconditions.jsontext import Json, JsonObject
+from ...policies.masks import MASK
+from ...postconditions.jsontext import Json, JsonObject, dumps
 from ...postconditions.paths import ABSENT, differences, value_at
 from ...postconditions.records import Change, RecordShape, Ref, Unreadable
 from ...postconditions.rows import Row
@@ -31,10 +32,16 @@ class Diff:
     fate: str | None
     lines: Sequence[Line] = ()
     unreadable: str | None = None
+    # Whether a change may lie behind a mask that stands on both sides.
+    masked: bool = False
     # Of a forecast: the row as it is, the fields that hold their promised value already, and conditions.
     row: Json = ABSENT
     already: Sequence[Line] = ()
     checks: Sequence[str] = ()
+
+
+def _is_masked(value: Json) -> bool:
+    return MASK in dumps(value)
 
 
 def _whole(row: Json, *, gone: bool) -> list[Line]:
@@ -66,7 +73,9 @@ def diff_of(change: Change, shapes: Shapes) -> Diff:
     for side, reading in (("before", before), ("after", after)):
         if isinstance(reading, Unreadable):
             return Diff(ref.record, ref.key, None, unreadable=f"Not read {side} the change: {reading.cause}")
-    row = Row(ref, shapes.get(ref.record, RecordShape()), before, after)
+    shape, masks = shapes.get(ref.record, RecordShape()), [_is_masked(before), _is_masked(after)]
+    # A mask is no number or time.
+    row = Row(ref, replace(shape, types={}) if any(masks) else shape, before, after)
     if row.shape.many:
         lines = _list_lines(row)
     elif before is None and after is not None:
@@ -75,7 +84,8 @@ def diff_of(change: Change, shapes: Shapes) -> Diff:
         return Diff(ref.record, ref.key, "deleted", _whole(before, gone=True))
     else:
         lines = _lines(row)
-    return Diff(ref.record, ref.key, "changed" if lines else "unchanged", lines)
+    masked = all(masks)
+    return Diff(ref.record, ref.key, "changed" if lines else None if masked else "unchanged", lines, masked=masked)
 
 
 def diffs_of_call(call: Call, shapes: Shapes) -> list[Diff]:
@@ -84,13 +94,15 @@ def diffs_of_call(call: Call, shapes: Shapes) -> list[Diff]:
     return [diff_of(change, shapes) for change in stored_changes(call)] + [diff for diff in beside if diff.lines]
 
 
-def diffs_of_run(calls: Iterable[Call], shapes: Shapes) -> list[Diff]:
+def diffs_of_run(writes: Iterable[Call], shapes: Shapes) -> list[Diff]:
     """Each row as it was before the first write to it, and after the last."""
-    spans: dict[Ref, Change] = {}
-    for call in sorted((call for call in calls if call.position is not None), key=lambda call: call.position or 0):
+    spans: dict[Ref | int, Change] = {}
+    for call in writes:
         beside = [change for change in stored_changes(call, "watched") if diff_of(change, shapes).lines]
         for change in [*stored_changes(call), *beside]:
-            spans[change.ref] = Change(change.ref, spans.get(change.ref, change).before, change.after)
+            # Two masked keys may be two rows.
+            row = len(spans) if _is_masked(change.ref.key) else change.ref
+            spans[row] = Change(change.ref, spans.get(row, change).before, change.after)
     return [diff_of(change, shapes) for change in spans.values()]
 
 
@@ -101,13 +113,14 @@ def diff_to_come(forecast: JsonObject) -> Diff:
     if forecast["will_be"] == "deleted" and row not in (None, ABSENT):
         lines = _whole(row, gone=True)
     already = [line for line in lines if ABSENT not in line[1:] and same(line.old, line.new)]
+    already = [line for line in already if not _is_masked(line.new)]
     return Diff(
         forecast["record"],
         forecast["key"],
         forecast["will_be"],
         [line for line in lines if line not in already],
         forecast.get("unreadable"),
-        row,
-        already,
-        forecast["checks"],
+        row=row,
+        already=already,
+        checks=forecast["checks"],
     )

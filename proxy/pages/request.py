@@ -71,6 +71,7 @@ async def _page(
         earlier=shown.earlier[-EARLIER_CALLS:],
         has_more=len(shown.earlier) > EARLIER_CALLS,
         is_open=is_open,
+        in_clear=in_clear,
         mark=_mark(approval),
         rows=await rows_now(runtime, approval, call, run) if is_open and in_clear else rows_when_held(shown.approval),
         changes=diffs_of_call(shown.call or call, runtime.policy.language.records),

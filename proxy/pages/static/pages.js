@@ -28,6 +28,8 @@ function poll(address, use) {
       const response = await fetch(address, { redirect: "manual", signal: AbortSignal.timeout(15000) });
       if (response.type === "opaqueredirect") {
         say("You are signed out.", "Sign in", location.pathname + location.search);
+      } else if (response.status === 403 || response.status === 404) {
+        say("This has been erased, or is no longer yours to see.", "Reload", location.pathname);
       } else if (!response.ok) {
         throw new Error(response.statusText);
       } else {
