@@ -7,15 +7,18 @@ import { pathToFileURL } from "node:url";
 const installed = createRequire(`${process.argv[2]}/`).resolve("oidc-provider");
 const { Provider } = await import(pathToFileURL(installed));
 
-const settings = { keys: [], redirects: [], accounts: {}, secret: "", life: 600, fault: null };
+const settings = { keys: [], algorithm: "", redirects: [], accounts: {}, secret: "", life: 600, fault: null };
 const hits = {};
 let provider, handle;
 
 function makeProvider() {
   const client = (id, more) => ({ client_id: id, client_secret: settings.secret, ...more });
   const program = { grant_types: ["client_credentials"], response_types: [], redirect_uris: [] };
+  const resourceServer = { scope: "calls runs orders", accessTokenFormat: "jwt", jwt: { sign: { alg: settings.algorithm } } };
   provider = new Provider(`http://127.0.0.1:${server.address().port}`, {
     jwks: { keys: settings.keys },
+    enabledJWA: { idTokenSigningAlgValues: [settings.algorithm] },
+    clientDefaults: { id_token_signed_response_alg: settings.algorithm },
     cookies: { keys: ["for tests only"] },
     clients: [
       ...["bot", "app", "gate"].map((id) => client(id, program)),
@@ -30,7 +33,7 @@ function makeProvider() {
     features: {
       devInteractions: { enabled: false },
       clientCredentials: { enabled: true },
-      resourceIndicators: { getResourceServerInfo: () => ({ scope: "calls runs orders", accessTokenFormat: "jwt" }) },
+      resourceIndicators: { getResourceServerInfo: () => resourceServer },
     },
   });
   handle = provider.callback();

@@ -11,8 +11,7 @@ from urllib.parse import quote_plus
 import httpx
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
-from jwt.algorithms import RSAAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from tests.support.proxy import request
 
@@ -26,9 +25,24 @@ ACCOUNTS = {
 }
 
 
+CURVES = {"ES256": ec.SECP256R1, "ES384": ec.SECP384R1, "ES512": ec.SECP521R1}
+
+
+def algorithm_of(name):
+    """A key whose name starts with an algorithm and a dash is for that algorithm."""
+    return name.partition("-")[0] if "-" in name else "RS256"
+
+
 @cache
 def key(name):
-    return rsa.generate_private_key(65537, 2048)
+    if (algorithm := algorithm_of(name)) in CURVES:
+        return ec.generate_private_key(CURVES[algorithm]())
+    return ed25519.Ed25519PrivateKey.generate() if algorithm == "EdDSA" else rsa.generate_private_key(65537, 2048)
+
+
+def jwk_of(name):
+    jwk = jwt.get_algorithm_by_name(algorithm_of(name)).to_jwk(key(name), as_dict=True)
+    return {member: value for member, value in jwk.items() if member != "key_ops"} | {"kid": name}
 
 
 class Provider:
@@ -56,8 +70,7 @@ class Provider:
 
     def publish(self, *names):
         """It signs with the first."""
-        jwks = [RSAAlgorithm.to_jwk(key(name), as_dict=True) | {"kid": name, "key_ops": None} for name in names]
-        self.set(keys=[{name: value for name, value in jwk.items() if value} for jwk in jwks])
+        self.set(keys=[*map(jwk_of, names)], algorithm=algorithm_of(names[0]))
 
     async def token(self, client, resource, scope):
         form = {"grant_type": "client_credentials", "resource": resource, "scope": scope}
@@ -69,4 +82,4 @@ class Provider:
         """A claim given as None is left out."""
         usual = {"iss": self.url, "aud": aud, "sub": "bot", "exp": int(time.time()) + 600, "jti": uuid.uuid4().hex}
         payload = {name: value for name, value in (usual | claims).items() if value is not None}
-        return jwt.encode(payload, key(signer), "RS256", {"kid": signer} if header is None else header)
+        return jwt.encode(payload, key(signer), algorithm_of(signer), {"kid": signer} if header is None else header)

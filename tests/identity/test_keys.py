@@ -4,6 +4,7 @@ import asyncio
 import time
 from types import SimpleNamespace
 
+import jwt
 import pytest
 
 from stategate.approvals.states import Refused
@@ -52,6 +53,34 @@ async def test_a_new_key_is_fetched_and_a_withdrawn_one_stops_working(provider, 
     provider.publish("second")
     later(issuer.REFRESH_SECONDS)
     assert [await status_of(old), await status_of(new)] == [401, 200]
+
+
+@pytest.mark.parametrize("algorithm", ["ES256", "ES384", "ES512", "EdDSA", "PS256"])
+async def test_each_kind_of_signature_counts_only_by_the_providers_key(provider, status_of, algorithm):
+    ours, other = f"{algorithm}-ours", f"{algorithm}-other"
+    provider.publish(ours, "first")
+    issued = await provider.token("bot", URL, "calls")
+    assert jwt.get_unverified_header(issued)["alg"] == algorithm and await status_of(issued) == 200
+    for header in ({"kid": ours}, {"kid": "first"}, {}):
+        assert await status_of(provider.minted(URL, other, header)) == 401
+    signed, _, signature = issued.rpartition(".")
+    for damaged in ("", signature[:-4], "A" * len(signature)):
+        assert await status_of(f"{signed}.{damaged}") == 401
+
+
+async def test_a_token_that_names_no_key_is_tried_on_every_curve(provider, status_of):
+    names = ("ES256-a", "ES384-a", "ES512-a", "ES256-b", "first")
+    provider.publish(*names)
+    assert [await status_of(provider.minted(URL, name, {})) for name in names] == [200] * 5
+
+
+@pytest.mark.parametrize("damage", [{"x": "AA"}, {"x": "A" * 43}, {"x": 1}, {"crv": "other"}, {"crv": []}], ids=str)
+async def test_a_key_that_cannot_be_read_spoils_no_other(provider, status_of, damage):
+    provider.publish("ES256-a")
+    assert await status_of(provider.minted(URL, "ES256-a")) == 200
+    keys = status_of.access.oidc.issuer._keys
+    keys.insert(0, keys[0] | damage)
+    assert await status_of(provider.minted(URL, "ES256-a")) == 200
 
 
 async def test_unknown_keys_cause_one_fetch_a_pause(provider, status_of, later):
