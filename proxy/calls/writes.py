@@ -142,9 +142,16 @@ async def journal_ending(active: ActiveCall, decision: Decision) -> None:
     runtime, call = active.runtime, active.call
     if call.status == "ok":
         call.note = "\n".join([*filter(None, [call.note]), *warnings_of(decision), *_edit_notice(active)]) or None
-    await runtime.background.commit_or_keep_trying(
-        lambda tx: record_ending(tx, runtime.policy, call, active.workflow.name)
-    )
+
+    def end(tx: Transaction) -> None:
+        record_ending(tx, runtime.policy, call, active.workflow.name)
+
+    try:
+        await runtime.background.commit_or_keep_trying(end)
+    except Exception:  # left `sending`, it would keep its locks for as long as we run
+        log.exception("a write's ending cannot be stored", call=call.id)
+        mark_unknown(call)
+        await runtime.background.commit_or_keep_trying(end)
 
 
 async def _send(active: ActiveCall, held: Locks) -> Answer:

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import signal
 import sys
 import threading
@@ -106,3 +107,25 @@ async def test_a_verdict_that_is_being_reached_keeps_its_sources_over_a_reload(t
         await asyncio.wait([verifying], timeout=3)  # past the grace, it still waits for the row to settle
         shop.sql("update orders set status = 'sent' where id = ?", order)
         assert (await verifying).verdict == "passed"
+
+
+async def test_runs_under_way_outlast_the_renaming_of_a_record(own_proxy, shop):
+    done, doubtful, large = shop.new_order(), shop.new_order(), shop.new_order("900.00")
+    renamed = re.sub(r"\border(?=[:(,])", "purchase", SHOP_CONFIG)
+    with own_proxy() as proxy:
+        agent, unsure = await proxy.hosted(exact=True), proxy.agent()
+        await agent.call("set_status", id=done, status="sent")
+        held = await proxy.agent().call("refund", order_id=large, amount=600)
+        shop.fail("set_status", 503)
+        unknown = await unsure.call("set_status", id=doubtful, status="sent")
+        proxy.config.write_text(renamed)
+        await logged(proxy, "config reloaded")
+
+        assert (await agent.claim()).data["verdict"] == "not_verified"
+        assert (await agent.call("set_status", id=done, status="sent")).status == "duplicate"
+        assert (await unsure.claim()).data["verdict"] == "not_verified"
+        settled = await proxy.api("POST", f"/v1/calls/{unknown.outcome['call']}/settle", "ops", {"landed": True})
+        assert settled.status_code == 200
+        await proxy.decide(held.approval)
+        assert ((await proxy.ended(held.approval))["status"], shop.refunded(large)) == ("stale", [])
+    assert not [line for line in proxy.logged() if "exception" in line]

@@ -104,3 +104,17 @@ async def test_a_later_round_that_was_sent_is_not_called_unsent_when_the_ledger_
         await asyncio.to_thread(postgres.start)
         await stage.stop()
     assert (reply.status, reply.text) == ("ok", "paid")
+
+
+async def test_an_ending_that_cannot_be_stored_is_unknown_and_frees_its_run(stage, monkeypatch):
+    save_ending = calls.save_ending
+
+    def save_no_result(tx, call):
+        if call.result is not None and call.arguments == {"n": 1}:
+            raise RecursionError
+        save_ending(tx, call)
+
+    monkeypatch.setattr(calls, "save_ending", save_no_result)
+    await stage.start({"lock_wait": "1s"})
+    replies = [await stage.agent().call("pay", n=n) for n in (1, 2)]
+    assert [reply.status for reply in replies] == await statuses(stage, replies[1]) == ["unknown", "ok"]
