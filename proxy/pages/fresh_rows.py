@@ -51,8 +51,8 @@ def rows_when_held(approval: Approval) -> Rows:
 async def rows_now(runtime: Runtime, approval: Approval, call: Call, run: Run) -> Rows:
     """As when held, if they cannot all be read again."""
     reader = runtime.reader(run)
-    ruled = [(rule["name"], read) for rule in approval.rules for read in rule["read"]]
-    held = [read for read in [*approval.preview, *(read for _, read in ruled)] if read["key"] is not None]
+    ruled = [read for rule in approval.rules for read in rule["read"]]
+    held = [read for read in [*approval.preview, *ruled] if read["key"] is not None]
     then = {_ref(read): read["row"] for read in held if "row" in read}
     try:
         async with asyncio.timeout(_PATIENCE):
@@ -67,12 +67,10 @@ async def rows_now(runtime: Runtime, approval: Approval, call: Call, run: Run) -
     moved = (diff_of(Change(ref, row, reader.rows[ref]), shapes) for ref, row in then.items())
     stale_on = {rule.name: rule.stale_on for rule in active.workflow.rules_for(call.tool)}
     return replace(
-        _rows(forecast, [as_read(_ref(read), reader.rows) for _, read in ruled]),
+        _rows(forecast, [as_read(_ref(read), reader.rows) for read in ruled]),
         are_fresh=True,
         moved=tuple(diff for diff in moved if diff.lines),
         outdated=any(
-            changed_since(_ref(read), shapes[read["record"]], read["row"], reader.rows[_ref(read)], stale_on.get(name))
-            for name, read in ruled
-            if "row" in read
+            changed_since(rule["read"], reader.rows, shapes, stale_on.get(rule["name"])) for rule in approval.rules
         ),
     )
