@@ -76,11 +76,13 @@ def pinned_arguments(tool: Tool, scope: Scope) -> JsonObject:
     def pinned(name: str) -> tuple[str, Json]:
         message = f"{tool.name} needs a value that the application did not supply. You cannot set it; tell the user."
         try:
-            value = tool.pin[name].evaluate(scope)
+            pin = tool.pin[name]
+            value = pin.evaluate(scope)
+            parts = [value] if pin.is_expression else [value, *(part.evaluate(scope) for part in pin.expressions)]
         except EvaluationError as error:
             raise Refusal(message, f"pin {name}: {error}", unreadable=error.unreadable) from None
         # To most servers a null filter is no filter at all.
-        if value is None:
+        if any(part is None for part in parts):
             raise Refusal(message, f"pin {name}: the value is null")
         return name, value
 

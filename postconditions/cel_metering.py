@@ -1,4 +1,7 @@
-"""The last pass over a syntax tree: loops ask the budget, lists grow in linear time, and costly built-ins ask first."""
+"""The last pass over a syntax tree.
+
+Loops ask the budget, lists grow in linear time, costly built-ins ask first, and a number finds a map's key in text.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -6,13 +9,15 @@ from functools import cache
 
 from . import cel_runtime
 from .budgets import AFFORDABLE
-from .cel_runtime import AFFORD, CALLBACK, RESERVE, TICK, Node, children
+from .cel_runtime import AFFORD, CALLBACK, RESERVE, SPELL, TICK, Node, children
 
 # Up to this size, the runtime decides by itself that an operand is affordable.
 _SMALL = 1000
 # The runtime copies a macro's whole list to add one item, and frees nothing until the end: a gigabyte for 10,000.
 # So the list is kept as [full chunks, the newest items].
 _CHUNK = 100
+# The name of [container, key] in a lookup.
+_LOOKUP = "lookup"
 
 
 def metered(tree: Node) -> Node:
@@ -28,6 +33,8 @@ def _meter(node: Node) -> None:
         _meter_loop(node.loop)
     elif node.call.function in AFFORDABLE:
         _ask_first(node)
+    elif node.call.function in ("_[_]", "_[?_]") and not node.call.args[1].const.HasField("text"):
+        _spell_key(node)
 
 
 def _meter_loop(loop: Node) -> None:
@@ -56,8 +63,8 @@ def _shared(node: Node, own: str) -> Iterator[Node]:
             yield from _shared(part, own)
         return
     root = node
-    while root.HasField("select") or root.call.function == "_[_]":
-        root = next(children(root))
+    while root.HasField("select") or root.call.function == "_[_]" or root.loop.accumulator == _LOOKUP:
+        root = root.loop.start.list.elements[0] if root.HasField("loop") else next(children(root))
     if root.ident.name not in ("", own) and not _calls_back(node):
         yield node
 
@@ -76,6 +83,16 @@ def _ask_first(node: Node) -> None:
     listed = _fill("[]")
     listed.list.elements.extend(operands)
     node.CopyFrom(_fill(f"cel.bind(v, A, ({small}) || {AFFORD}('{name}', v) ? {call} : null)", A=listed))
+
+
+def _spell_key(node: Node) -> None:
+    """In YAML and JSON every key is text. Else `{1: 100}` would have nothing at `[?1]`, and nothing would say so."""
+    held, key = f"{_LOOKUP}[0]", f"{_LOOKUP}[1]"
+    asks = "?" if node.call.function == "_[?_]" else ""
+    plain = f"{held}.orValue(null)" if asks else held
+    needs_text = f"type({plain}) == map && type({key}) in [int, double, bool] && !({key} in {plain})"
+    lookup = f"{held}[{asks}({needs_text} ? {SPELL}([{key}]) : {key})]"
+    node.CopyFrom(_fill(f"cel.bind({_LOOKUP}, [A, B], {lookup})", A=node.call.args[0], B=node.call.args[1]))
 
 
 _parsed = cache(cel_runtime.parse)

@@ -84,6 +84,7 @@ class Rewriter:
 
     def _call(self, node: Node, bound: frozenset[str]) -> None:
         call = node.call
+        _refuse_bare_date(node)
         if call.function in _LOOKUPS and (path := plain_path(call.args[0])) and call.args[1].const.HasField("text"):
             self.paths.add((*path, call.args[1].const.text.decode()))
         space = call.target.ident.name
@@ -197,6 +198,15 @@ def _runtime_agrees(name: str, arguments: Sequence[Node]) -> bool:
     if name == "_+_":
         return left.HasField("list") or right.HasField("list") or left.ident.name.startswith("@")
     return name in ("_<_", "_<=_", "_>_", "_>=_") and (_is_number(left) or _is_number(right))
+
+
+def _refuse_bare_date(node: Node) -> None:
+    """2026-12-25 is 1989, which no date equals."""
+    if node.call.function == "_-_" and (left := node.call.args[0].call).function == "_-_":
+        year, month, day = (part.const.int for part in (*left.args, node.call.args[1]))
+        if 1900 <= year <= 9999 and 1 <= month <= 12 and 1 <= day <= 31:
+            written = f"{year}-{month:02}-{day:02}"
+            raise CelError(f"{written} is a subtraction here; for the date, write timestamp('{written}')")
 
 
 def _check_literal(name: str, arguments: Sequence[Node]) -> None:

@@ -17,6 +17,7 @@ from cel_expr_python.ext import (  # pyright: ignore[reportMissingModuleSource, 
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
 from .budgets import BUDGET, afford, allows_more, reserve
+from .cel_functions import text_of
 
 Node: TypeAlias = Any  # a cel.expr.Expr message
 Program: TypeAlias = cel.Expression
@@ -40,7 +41,7 @@ VARIABLES = (
 # Everything of ours is one function of a list, [name, arguments...]: the runtime would otherwise
 # need an overload for each mix of argument types.
 CALLBACK = "stategate_callback"
-TICK, AFFORD, RESERVE = "stategate_tick", "stategate_afford", "stategate_reserve"
+TICK, AFFORD, RESERVE, SPELL = "stategate_tick", "stategate_afford", "stategate_reserve", "stategate_spell"
 _callback: ContextVar[Callable[[list[Any]], Any]] = ContextVar("callback")
 
 # The part of cel/expr/syntax.proto that we walk; the wheel has no Python classes for it. A field is
@@ -106,6 +107,10 @@ def _call_back(words: list[Any]) -> Any:
     return _callback.get()(words) if allows_more() else None
 
 
+def _spell(only: list[Any]) -> str:
+    return text_of(only[0])
+
+
 @cache
 def _environment() -> cel.Env:
     overloads = {
@@ -113,6 +118,7 @@ def _environment() -> cel.Env:
         TICK: cel.Overload(TICK, cel.Type.BOOL, [], impl=allows_more),
         AFFORD: cel.Overload(AFFORD, cel.Type.BOOL, [cel.Type.STRING, cel.Type.LIST], impl=afford),
         RESERVE: cel.Overload(RESERVE, cel.Type.BOOL, [cel.Type.LIST], impl=reserve),
+        SPELL: cel.Overload(SPELL, cel.Type.STRING, [cel.Type.LIST], impl=_spell),
     }
     extensions: list[Any] = [
         ext_bindings.ExtBindings(),

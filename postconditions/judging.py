@@ -1,6 +1,6 @@
 """Holds assertions against rows. Live runs and offline states differ only in the Evidence that they bring."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -159,6 +159,8 @@ class Judge:
         if len(picked) > count or not in_doubt:
             findings = _count_findings(assertion, where, picked, count, within)
             with self._attempting(assertion, "count", within):
+                if not count and not picked:
+                    findings = self._unknown_fields(assertion.record, where, examined, within)
                 self._note(Check(assertion, "count", within, findings), self._scope)
         for row in picked:
             with self._attempting(assertion, "rows", row.ref):
@@ -166,6 +168,23 @@ class Judge:
                     self._check_row(assertion, row, where)
                 else:
                     self.named.append((row, [WHOLE_ROW] if row.before is None else list(where)))
+
+    def _unknown_fields(
+        self, record: str, where: JsonObject, examined: Sequence[Row], within: Ref | None
+    ) -> list[Finding]:
+        """No row matches a misspelt field, so "none" counts only for a field that some row has."""
+
+        def rows() -> Iterator[Row]:
+            yield from examined
+            for ref in () if within else _listed(self._evidence.candidates(record, {})):
+                yield from self._evidence.row(ref).parts
+
+        findings: list[Finding] = []
+        for path in where:
+            each = (unknown_field(row, path) for row in rows() if row.before is not None or row.after is not None)
+            if (first := next(each, None)) and all(each):
+                findings += first
+        return findings
 
     def _check_row(self, assertion: Assertion, row: Row, where: JsonObject) -> None:
         spec = assertion.spec

@@ -6,7 +6,7 @@ that call an error, evaluation goes on, and at the end every such row is raised 
 
 import copy
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +51,7 @@ class Language:
         self._written = [Let.parse(heading, source) for heading, source in self.lets.items()]
         self.let_named = {let.name: let for let in reversed(self._written)}
         self.parameters = {name: let.parameters for name, let in self.let_named.items()}
+        self.names = {*records, *self.let_named}
         self._compiled_lets: dict[str, Expression] = {}
         self._compiling: list[str] = []
 
@@ -102,6 +103,8 @@ class WorkedOut(NamedTuple):
     arguments: Sequence[Any]
     value: Converted
     reads: Mapping[Ref, Reading]
+    # The calls of lets with parameters that went into it.
+    calls: Set[str]
 
 
 class Scope:
@@ -164,12 +167,14 @@ class Scope:
 class _Evaluation:
     """One expression's run: answers the runtime's calls back, and keeps what an error value cannot carry."""
 
-    __slots__ = ("arguments", "calls_left", "lacking", "reads", "scope", "tainted", "unreadable")
+    __slots__ = ("all_calls", "arguments", "calls", "lacking", "reads", "scope", "tainted", "unreadable")
 
-    def __init__(self, scope: Scope, arguments: Mapping[str, Any], calls_left: int) -> None:
+    def __init__(self, scope: Scope, arguments: Mapping[str, Any], all_calls: set[str]) -> None:
         self.scope = scope
         self.arguments = arguments
-        self.calls_left = calls_left
+        # The different calls of lets with parameters: its own, and those of the outermost expression.
+        self.calls: set[str] = set()
+        self.all_calls = all_calls
         self.reads: dict[Ref, Reading] = {}
         self.lacking: set[Ref] = set()
         self.unreadable: str | None = None
@@ -234,24 +239,31 @@ class _Evaluation:
 
     def _let(self, name: str, arguments: Sequence[Any]) -> Converted:
         scope, call = self.scope, f"{name}{arguments!r}" if arguments else name
+        self._count({call} if arguments else set())
         known = scope.lets.get(call)
         if known is None or any(
             ref not in scope.rows or scope.rows[ref] is not was for ref, was in known.reads.items()
         ):
-            if arguments and self.calls_left <= 0:
-                raise ValueError(f"lets with parameters are called more than {MAX_LET_CALLS:,} times")
             given = dict(zip(scope.language.parameters[name], arguments, strict=True))
-            inner = _Evaluation(scope, given, self.calls_left - bool(arguments))
+            inner = _Evaluation(scope, given, self.all_calls)
             try:
                 value = Converted(inner.result_of(scope.language.let(name)))
-                known = scope.lets[call] = WorkedOut(name, arguments, value, inner.reads)
+                known = scope.lets[call] = WorkedOut(name, arguments, value, inner.reads, inner.calls)
             finally:
-                self.calls_left = inner.calls_left
+                self.calls |= inner.calls
                 self.lacking |= inner.lacking
                 self.unreadable = self.unreadable or inner.unreadable
                 self.reads |= inner.reads
+        self._count(known.calls)
         self.reads.update(known.reads)
         return known.value
+
+    def _count(self, calls: Set[str]) -> None:
+        """Remembered ones too: else the answer would depend on how far an earlier try got in its time."""
+        self.calls |= calls
+        self.all_calls |= calls
+        if calls and len(self.all_calls) > MAX_LET_CALLS:
+            raise ValueError(f"lets with parameters are called more than {MAX_LET_CALLS:,} times")
 
     def _explained(self, message: str) -> str:
         if unset := re.match(r'No value with name "(\w+)"', message):
@@ -307,7 +319,7 @@ class Expression:
         try:
             if self._path is not None and (found := self._look_up(scope, self._path)):
                 return to_json(found[0])
-            value = _Evaluation(scope, {}, MAX_LET_CALLS).result_of(self)
+            value = _Evaluation(scope, {}, set()).result_of(self)
             return value if isinstance(value, bool) else to_json(usable(value))
         except ValueError as error:
             raise EvaluationError(str(error)) from None

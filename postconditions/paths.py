@@ -33,7 +33,7 @@ def value_or_null(row: Json, path: str) -> Json:
 def given_paths(update: JsonObject, prefix: str = "") -> Iterator[tuple[str, Json]]:
     """What an update sets. A null mostly means "not given", and a server may merge a nested map into the old one."""
     for name, value in update.items():
-        if members := as_map(value):
+        if members := as_map(value):  # an empty one can only mean "clear it"
             yield from given_paths(members, f"{prefix}{name}.")
         elif value is not None:
             yield prefix + name, value

@@ -7,7 +7,7 @@ from ...postconditions.assertions import Assertion, AssertionFile, AssertionProb
 from ...postconditions.language import Value
 from ...postconditions.values import as_list
 from ..files.nodes import Node
-from .compiling import POSTCONDITION, POSTCONDITION_KEY, Compiler, Place
+from .compiling import POSTCONDITION, POSTCONDITION_KEY, Compiler, Place, refuse_bare_paths
 from .specs import Include
 
 
@@ -48,6 +48,8 @@ def load_assertion(
     spec = node.parse(AssertionSpec)
     if record := node["record"].text:
         node["record"].check_name("record", record, compiler.language.records)
+    for picker in ("key", "where"):
+        refuse_bare_paths(node[picker], compiler.language.names)
     # Part by part, for the place of each mistake and for what is in scope, which only the config knows.
     key = compiler.value(node["key"], key_place) if node["key"].value is not None else None
     compiler.value(node["where"], key_place)

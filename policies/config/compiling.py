@@ -1,10 +1,12 @@
 """Compiles the expressions of a config, and checks that each uses only what is in scope where it stands."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ...postconditions.cel_functions import FUNCTIONS
+from ...postconditions.cel_runtime import VARIABLES
 from ...postconditions.language import Expression, ExpressionError, Language, Template, Value
 from ..files.nodes import Node
 from ..policy import Record
@@ -74,6 +76,15 @@ def refuse_lagging(node: Node, condition: Expression | None, records: Mapping[st
         if records[name].settle:
             advice = "declare a second record, on a source that does not lag"
             node.report(f'reads "{name}", whose "settle" says that it lags, so it could decide on old rows; {advice}')
+
+
+def refuse_bare_paths(node: Node, names: Collection[str]) -> None:
+    """Where an expression that lacks its `=` would be text that quietly matches nothing. `names`: lets and records."""
+    start = re.match(r"(\w+)(?:\.[A-Za-z_?]|[\[(])", node.text or "")
+    if start and start[1] in (*VARIABLES, *FUNCTIONS, "duration", *names):
+        node.report(f"is plain text here; did you mean ={node.text}? For the text itself, write ='{node.text}'")
+    for part in node.parts:
+        refuse_bare_paths(part, names)
 
 
 def _refuse_variables(node: Node) -> None:

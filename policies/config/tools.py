@@ -1,6 +1,5 @@
 """A workflow's `tools`."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -9,7 +8,7 @@ from ...postconditions.language import Language, Value
 from ..files.nodes import Node
 from ..policy import OWN_TOOLS, Case, Effect, Record, Tool
 from .assertions import load_assertion
-from .compiling import AFTER_CALL, BEFORE_CALL, EXPECT, Compiler, Place, refuse_lagging
+from .compiling import AFTER_CALL, BEFORE_CALL, EXPECT, Compiler, Place, refuse_bare_paths, refuse_lagging
 from .specs import CaseSpec, ToolSpec, WrittenEffect
 
 _CHANGES = ("touches", "creates", "expect")
@@ -112,10 +111,9 @@ class ToolLoader:
         keys: dict[str, Value] = {}
         for record, member in node.members().items():
             member.check_name("record", record, self.records, at_key=True)
+            refuse_bare_paths(member, self.language.names)
             if member.value is None:
                 member.report("needs the row's key, such as =args.id")
-            elif re.match(r"(args|result|context)[.\[]", member.text or ""):
-                member.report(f"is plain text, the same for every call; did you mean ={member.text}?")
             elif key := compiler.value(member, place):
                 keys[record] = key
         return keys

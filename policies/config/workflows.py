@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ...postconditions.cel_runtime import VARIABLES
 from ...postconditions.language import Language
 from ...postconditions.lets import data_source
 from ..files.nodes import Node
 from ..policy import Record, Rule, Workflow
 from .assertions import load_postconditions
-from .compiling import Compiler
+from .compiling import Compiler, refuse_bare_paths
 from .rules import load_rules
 from .specs import WorkflowSpec
 from .tools import ToolLoader
@@ -79,6 +78,9 @@ def _language(node: Node, records: Mapping[str, Record]) -> Language:
     shapes = {name: record.shape for name, record in records.items()}
     lets = {name: _let_source(member) for name, member in node.members().items()}
     language = Language(shapes, lets)
+    for member in node.parts:
+        for part in member.parts:  # `[args.a, args.b]` with no quotes around it is a list of two texts
+            refuse_bare_paths(part, language.names)
     problems = language.let_problems()
     for name, message in problems.items():
         node[name].report(message if lets[name] else "has no value; give it an expression, a list or a map")
@@ -87,18 +89,11 @@ def _language(node: Node, records: Mapping[str, Record]) -> Language:
 
 
 def _let_source(node: Node) -> str:
+    if re.fullmatch(r"0\d+", node.text or ""):
+        node.report(f"would lose its leading zero, as a let is an expression; for the text, write ='{node.text}'")
     if node.value is None or node.text is not None:
         return node.text or ""
-    _refuse_bare_paths(node)
     return data_source(node.value)
-
-
-def _refuse_bare_paths(node: Node) -> None:
-    """`[args.a, args.b]` with no quotes around it is a list of two texts."""
-    if re.match(rf"({'|'.join(VARIABLES)})(\.[\w?]|\[)|\w+\(", node.text or ""):
-        node.report(f"is plain text here; for its value write ={node.text}, or for the text ='{node.text}'")
-    for part in node.parts:
-        _refuse_bare_paths(part)
 
 
 def _use_calls(rules: Iterable[Rule]) -> bool:

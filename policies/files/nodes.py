@@ -236,12 +236,13 @@ class Node:
 
 def refuse_repeats(nodes: Iterable[Node], message: str) -> None:
     """Reports each node whose text an earlier one has. `{}` in the message is the line of that one."""
-    lines: dict[str, int] = {}
+    firsts: dict[str, tuple[str, int]] = {}
     for node in nodes:
-        if node.text in lines:
-            node.report(message.format(lines[node.text]))
+        if node.text in firsts:
+            file, line = firsts[node.text]
+            node.report(message.format(line if file == node.document.file else f"{line} of {file}"))
         elif node.text and node.spot:
-            lines[node.text] = node.spot.start[0]
+            firsts[node.text] = node.document.file, node.spot.start[0]
 
 
 def _keys(model: type[BaseModel]) -> list[str]:

@@ -145,6 +145,15 @@ def test_a_pin_with_no_value_refuses(tmp_path):
         assert "who" in refusal.value.detail
 
 
+def test_nor_may_a_part_of_a_pin_be_missing(tmp_path):
+    workflow = workflow_of(tmp_path, "tools: {t: {effect: read, pin: {only: {who: '=context.?who', gone: null}}}}")
+    tool = workflow.tool("t")
+    given = Scope(workflow.language, {"context": {"who": 7}}, {})
+    assert pinned_arguments(tool, given) == {"only": {"who": 7, "gone": None}}
+    with pytest.raises(Refusal):
+        pinned_arguments(tool, Scope(workflow.language, {"context": {}}, {}))
+
+
 def test_rules_decide_together_as_each_would_alone(tmp_path):
     sources = ["args.a", "args.b > 1 // why", "args.a == 'x' ? args.b : false", "args.c.exists(x, x == 1)", "false"]
 

@@ -48,6 +48,10 @@ def evaluate(source, rows=ROWS):
         "year(guest('new')) == 2025",
         "[type(same(1)), type(same(1.0)), type(same(true)), type(same('1'))] == [int, double, bool, string]",
         "[200, 168, 167.9, 48, 0.5].map(hours, band(fees, hours)) == [0, 0, 25, 25, 50]",
+        "fees[48] == 25 && fees[?48] == 25 && fees[?48.0] == 25 && fees[?0.5] == 50 && fees[?args.n] == null",
+        "{'true': 1}[?true] == 1 && {1: 'a', '1': 'b'}[args.n] == 'a' && {'007': 1}[?7] == null",
+        "[5, 6][args.n] == 6 && [[5]].all(lookup, lookup[0] == 5) && args.?none[1] == null",
+        "2026 - 12 - args.n == 2013 && 100 - 12 - 25 == 63",
         "band({10: 'a', 9: 'b'}, 9.5) == 'b'",
         "merge(args.item, {'tags': null, 'n': 1}) == {'n': 1} && merge({'a': 1}, {'b': 2}) == {'a': 1, 'b': 2}",
         "args.?absent == null && args.?none == null && args.?n == 1 && !(args.?absent in ['a'])",
@@ -87,6 +91,15 @@ def test_true(source):
 def test_an_error_is_never_an_answer(source, words):
     with pytest.raises(EvaluationError, match=words):
         evaluate(source)
+
+
+def test_what_an_earlier_try_worked_out_changes_no_answer():
+    """The proxy starts a long evaluation again in the same scope, from a point that depends on the machine."""
+    scope = Scope(LANGUAGE, {}, {})
+    assert LANGUAGE.expression("lists.range(400).all(n, swapped(n, 0) <= 0)").test(scope)
+    with pytest.raises(EvaluationError, match="1,000 times"):
+        LANGUAGE.expression("lists.range(600).all(n, swapped(n, 0) <= 0)").test(scope)
+    assert LANGUAGE.expression("lists.range(2000).all(n, swapped(1, 0) <= 0)").test(scope)
 
 
 def test_calls_ask_for_their_rows_together_and_follow_a_fresh_read():
