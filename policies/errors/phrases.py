@@ -1,6 +1,6 @@
 """How errors are worded, kind by kind.
 
-These run on text that `error_wording` has lowered, cut short and cleared of data, which is left as `_`. In each table
+These run on text that `wording` has lowered, cut short and cleared of data, which is left as `_`. In each table
 the first kind that matches wins, so the order is part of the meaning. Repeats are bounded: the text may be hostile.
 """
 
