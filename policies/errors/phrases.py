@@ -279,7 +279,7 @@ VAGUE = (
     _kind("internal", "a server error",
           r"internal (?:server )?(?:error|failure|exception)",
           r"server error|(?:unexpected|unhandled|unknown) (?:error|exception)",
-          rf"something went wrong|(?:^|= |\d{1,2} )internal(?=$|:| desc)|{_SERVICE} is not available"),
+          rf"something went wrong|(?:^|= |\d{{1,2}} )internal(?=$|:| desc)|{_SERVICE} is not available"),
     _kind("transient", "a request to wait",
           r"(?:try again|retry|try) (?:later|shortly|soon|in (?:a (?:few|moment|bit)"
           r"|\d{1,3} ?(?:ms|s|secs?|seconds?)))",

@@ -183,6 +183,7 @@ WORDINGS = {
         Monthly quota exhausted; upgrade your plan
     """,
     "internal": r"""
+        13 INTERNAL: invalid wire data
         KeyError: 'timeout'
         'NoneType' object is not subscriptable
         name 'timeout' is not defined
