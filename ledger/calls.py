@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, cast
 
 from ..postconditions.jsontext import Json, JsonObject
 from . import schema
@@ -58,13 +58,8 @@ class Call:
     finished_at: float | None = None
 
 
-class Version(NamedTuple):
-    """Once a call has ended, whatever changes it changes this too."""
-
-    id: str
-    status: CallStatus
-    finished_at: float | None
-
+# A call's id, status and `finished_at`. Once it has ended, whatever changes it changes this too.
+Version = tuple[str, CallStatus, float | None]
 
 _calls = Mapper(Call, schema.calls)
 _ENDING = ("status", "error_class", "rule", "attempts", "result", "note", "evidence", "lease", "finished_at")
@@ -106,7 +101,7 @@ def between(tx: Transaction, run_id: str, after: str, last: str) -> list[Call]:
 def versions(tx: Transaction, run_id: str) -> list[Version]:
     """Of the run's calls to upstreams' tools, oldest first."""
     sql = "SELECT id, status, finished_at FROM calls WHERE run_id = :run AND effect <> :own ORDER BY id"
-    return list(map(Version._make, tx.all(sql, run=run_id, own=OWN)))
+    return cast(list[Version], tx.all(sql, run=run_id, own=OWN))
 
 
 def before(tx: Transaction, run_id: str, call_id: str, *, limit: int) -> list[Call]:

@@ -41,11 +41,11 @@ class Converted:
     def _convert(self, value: Any, depth: int) -> Any:
         if type(value) is str and value.isascii() and "\0" not in value:  # most values are
             return value
-        if depth < MAX_DEPTH and _is_plain_map(value):
-            return value
         if type(value) is Unchanging and depth <= 1:
             self.tainted |= value.converted.tainted
             return value.converted.value
+        if depth < MAX_DEPTH and _is_plain_map(value):
+            return value
         if isinstance(value, str):
             return str(value) if is_safe_text(value) else self._unusable("text holds a NUL or a lone surrogate")
         if value is None or value is True or value is False:

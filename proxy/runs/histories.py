@@ -1,5 +1,6 @@
 """A run's calls as expressions see them. Each look asks the ledger which there are, and reads only what is new."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...ledger import calls
@@ -24,7 +25,9 @@ class _Item(NamedTuple):
     size: int
 
 
-_History = dict[Version, _Item]
+class _History(NamedTuple):
+    items: dict[Version, _Item]
+    size: int
 
 
 def _item(call: Call) -> _Item:
@@ -38,31 +41,33 @@ def _item(call: Call) -> _Item:
 
 def _brought_up_to_date(tx: Transaction, run_id: str, known: _History) -> _History:
     versions = calls.versions(tx, run_id)
-    stale = [version.id for version in versions if version not in known or version.status in _UNDER_WAY]
-    read = calls.of_run(tx, run_id) if len(stale) > _READ_SINGLY else [calls.get(tx, call_id) for call_id in stale]
-    fresh = {call.id: _item(call) for call in read if call is not None}
-    return {version: fresh.get(version.id) or known[version] for version in versions}
+    stale = [version for version in versions if version not in known.items or version[1] in _UNDER_WAY]
+    read = calls.of_run(tx, run_id) if len(stale) > _READ_SINGLY else [calls.get(tx, version[0]) for version in stale]
+    by_id = {call.id: call for call in read if call is not None}
+    items = known.items | {version: _item(by_id[version[0]]) for version in stale}
+    # Every call of such a workflow comes here, so the loops over all of a run's calls are left to C.
+    current = list(map(items.__getitem__, versions))
+    return _History(dict(zip(versions, current, strict=True)), sum(map(attrgetter("size"), current)))
 
 
 class Histories:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        # With their sizes, the longest unused first.
-        self._kept: dict[str, tuple[_History, int]] = {}
+        # The longest unused first.
+        self._kept: dict[str, _History] = {}
         self._size = 0
 
     async def of_run(self, run_id: str, *, but: str | None) -> list[JsonObject]:
-        known: _History = self._kept[run_id][0] if run_id in self._kept else {}
+        known = self._kept.get(run_id) or _History({}, 0)
         history = await self._ledger.read(lambda tx: _brought_up_to_date(tx, run_id, known))
         self._keep(run_id, history)
-        return [item.value for version, item in history.items() if version.id != but]
+        return [item.value for version, item in history.items.items() if version[0] != but]
 
     def _keep(self, run_id: str, history: _History) -> None:
         if run_id in self._kept:
-            self._size -= self._kept.pop(run_id)[1]
-        size = sum(item.size for item in history.values())
-        if 0 < size <= _KEPT_BYTES:
-            self._kept[run_id] = history, size
-            self._size += size
+            self._size -= self._kept.pop(run_id).size
+        if 0 < history.size <= _KEPT_BYTES:
+            self._kept[run_id] = history
+            self._size += history.size
         while self._size > _KEPT_BYTES:
-            self._size -= self._kept.pop(next(iter(self._kept)))[1]
+            self._size -= self._kept.pop(next(iter(self._kept))).size
