@@ -17,7 +17,7 @@ from tests.support.waiting import eventually
 from tests.wire.clients import config_text
 from tests.wire.scripted import Scripted
 
-ZIPPED = gzip.compress(b"hello")
+ZIPPED = gzip.compress(b"hello", mtime=0)
 
 
 @asynccontextmanager
