@@ -31,6 +31,8 @@ def run(name, *words, check=True):
     places = [ROOT / ".tools/deploy/programs/bin", ROOT / ".tools/deploy/python/bin", os.environ["PATH"]]
     program = shutil.which(name, path=os.pathsep.join(map(str, places)))
     if program is None:
+        if name in ("docker-compose", "kubectl") and not shutil.which("micromamba"):
+            pytest.skip(f"{name} is missing, and so is micromamba, which would install it")
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: run .ci/install-deploy-checkers")
     done = subprocess.run([program, *words], capture_output=True, text=True, env={"PATH": os.environ["PATH"]})
     assert not check or done.returncode == 0, done.stdout + done.stderr
