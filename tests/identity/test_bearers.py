@@ -197,7 +197,7 @@ async def test_a_runs_token_expires_however_it_is_carried(gate, shop):
 async def test_an_approval_outlives_the_runs_token_and_the_host_renews_it(gate, shop):
     order, agent = shop.new_order(), await gate.hosted()
     held, path = await agent.call("delete_order", id=order), f"/v1/runs/{agent.run_id}/token"
-    with closing(sqlite3.connect(gate.config.with_name("stategate.db"), 30, isolation_level=None)) as ledger:
+    with closing(sqlite3.connect(gate.config.with_name("stategate.db"), timeout=30, isolation_level=None)) as ledger:
         ledger.execute("update runs set token_expires_at = token_expires_at - 86400 where id = ?", [agent.run_id])
     await until_refused(agent)
     await gate.decide(held.approval)
