@@ -1,7 +1,8 @@
 """Transactions on SQLite, with group commit.
 
 Statements run on the event loop: they take microseconds, and a writer thread would wait for the
-interpreter lock after each. Only the commit that waits for the disk goes to a thread.
+interpreter lock after each. Only the commit that waits for the disk goes to a thread,
+unless it is alone and the disk has been quicker than the trip there.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 # How long another process may keep the file locked before we give up on a write.
 BUSY_SECONDS = 4.0
+_QUICK_SYNC_SECONDS = 0.001
 
 
 class _Queued(NamedTuple):
@@ -44,6 +46,8 @@ class SqliteBackend:
         self._queue: list[_Queued] = []
         self._committer: asyncio.Task[None] | None = None
         self._syncing: bool | None = None
+        # Of late. One slow sync keeps the next several off the event loop.
+        self._sync_seconds = _QUICK_SYNC_SECONDS
 
     async def read(self, work: Callable[[Transaction], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
@@ -104,15 +108,22 @@ class SqliteBackend:
                 if not done.done():
                     done.set_exception(error)
             cursor.execute("RELEASE work")
-        if durable:
-            await asyncio.get_running_loop().run_in_executor(self._disk, self._writer.commit)
-        else:
+        if not durable:
             self._writer.commit()
+        elif len(group) == 1 and self._sync_seconds < _QUICK_SYNC_SECONDS:
+            self._sync()
+        else:
+            await asyncio.get_running_loop().run_in_executor(self._disk, self._sync)
         for done, result, _ in results:
             if not done.done():
                 done.set_result(result)
         for _, _, tx in results:
             self._committed(tx)
+
+    def _sync(self) -> None:
+        started = time.perf_counter()
+        self._writer.commit()
+        self._sync_seconds += (time.perf_counter() - started - self._sync_seconds) / 8
 
     async def _begin(self, durable: bool) -> None:
         deadline = time.monotonic() + BUSY_SECONDS
