@@ -21,6 +21,7 @@ SLOW_SHARE = 0.3
 # Each call of the soak's agents is one of a conversation's hundred.
 CONVERSATION = 100
 SOAK_STEPS = 20
+SCANNED_RUNS = 7
 
 
 def cases_for(targets, grown, scale):
@@ -49,9 +50,13 @@ def cases_for(targets, grown, scale):
 
 
 async def after_earlier_calls(target, earlier):
-    run = f"scanned-{random.random()}"
-    await measure(target, "read", earlier, callers=1, workflow="scanning", runs=run)
-    return await measure(target, "write", 5, callers=1, workflow="scanning", runs=run)
+    """Each write lengthens its run, so a run takes only a few, and it takes several runs to steady the figure."""
+    samples = []
+    for _ in range(SCANNED_RUNS):
+        run = f"scanned-{random.random()}"
+        await measure(target, "read", earlier, callers=1, workflow="scanning", runs=run)
+        samples.append(await measure(target, "write", 5, callers=1, workflow="scanning", runs=run))
+    return sorted(samples, key=lambda sample: sample.cpu_us)[SCANNED_RUNS // 2]
 
 
 def compare(stack, folder, direct, arguments):
@@ -97,7 +102,7 @@ def soak(stack, folder, direct, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the calls in each round, and those before")
     parser.add_argument(
         "--soak", type=int, nargs="?", const=1_000_000, metavar="CALLS", help="watch memory instead (default: 1000000)"
