@@ -49,7 +49,7 @@ def load_assertion(
     if record := node["record"].text:
         node["record"].check_name("record", record, compiler.language.records)
     for picker in ("key", "where"):
-        refuse_bare_paths(node[picker], compiler.language.names)
+        refuse_bare_paths(node[picker], compiler.language)
     # Part by part, for the place of each mistake and for what is in scope, which only the config knows.
     key = compiler.value(node["key"], key_place) if node["key"].value is not None else None
     compiler.value(node["where"], key_place)

@@ -1,7 +1,7 @@
 """Compiles the expressions of a config, and checks that each uses only what is in scope where it stands."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -78,13 +78,24 @@ def refuse_lagging(node: Node, condition: Expression | None, records: Mapping[st
             node.report(f'reads "{name}", whose "settle" says that it lags, so it could decide on old rows; {advice}')
 
 
-def refuse_bare_paths(node: Node, names: Collection[str]) -> None:
-    """Where an expression that lacks its `=` would be text that quietly matches nothing. `names`: lets and records."""
-    start = re.match(r"(\w+)(?:\.[A-Za-z_?]|[\[(])", node.text or "")
-    if start and start[1] in (*VARIABLES, *FUNCTIONS, "duration", *names):
+def refuse_bare_paths(node: Node, language: Language) -> None:
+    """Where an expression that lacks its `=` would be text that quietly matches nothing."""
+    if _reads_as_expression(node.text or "", language):
         node.report(f"is plain text here; did you mean ={node.text}? For the text itself, write ='{node.text}'")
     for part in node.parts:
-        refuse_bare_paths(part, names)
+        refuse_bare_paths(part, language)
+
+
+def _reads_as_expression(text: str, language: Language) -> bool:
+    start = re.match(r"(\w+)(?:\.[A-Za-z_?]|[\[(])", text)
+    if not start or start[1] not in (*VARIABLES, *FUNCTIONS, "duration", *language.names):
+        return False
+    try:
+        language.expression(text)
+    except ExpressionError:
+        # `booking.com` and `max.load@shop.example` only begin like one, but `args.booking-id` is a slip.
+        return start[1] in ("args", "context", *language.let_named) and "@" not in text
+    return True
 
 
 def _refuse_variables(node: Node) -> None:

@@ -111,7 +111,7 @@ class ToolLoader:
         keys: dict[str, Value] = {}
         for record, member in node.members().items():
             member.check_name("record", record, self.records, at_key=True)
-            refuse_bare_paths(member, self.language.names)
+            refuse_bare_paths(member, self.language)
             if member.value is None:
                 member.report("needs the row's key, such as =args.id")
             elif key := compiler.value(member, place):

@@ -80,7 +80,7 @@ def _language(node: Node, records: Mapping[str, Record]) -> Language:
     language = Language(shapes, lets)
     for member in node.parts:
         for part in member.parts:  # `[args.a, args.b]` with no quotes around it is a list of two texts
-            refuse_bare_paths(part, language.names)
+            refuse_bare_paths(part, language)
     problems = language.let_problems()
     for name, message in problems.items():
         node[name].report(message if lets[name] else "has no value; give it an expression, a list or a map")

@@ -6,6 +6,7 @@ from textwrap import dedent
 import pytest
 
 from stategate.policies.files.documents import Invalid, load_yaml
+from stategate.postconditions.language import Scope
 from tests.policies.configs import ENVIRON, full_example, load, problems
 
 RECORDS = "records: {booking: {tool: get}, index: {tool: find, settle: 2s}}\n"
@@ -124,6 +125,7 @@ MISTAKES = [
     (rule("then: deny, when: args.day == a", ", let: {a: »2026-03-01}"), "timestamp('2026-03-01')"),
     (rule("then: deny, when: »args.day == 2026-12-25"), "is a subtraction"),
     (rule("then: deny, when: args.zip == a", ", let: {a: »02134}"), "='02134'"),
+    (tool("effect: write, touches: {booking: »args.booking-id}"), "=args.booking-id"),
     (postcondition("record: booking, key: »context.id, exists: false"), "=context.id"),
     (postcondition("record: booking, where: {a: »it.id}, count: 0", ", let: {it: booking(1)}"), "=it.id"),
     (tool("effect: write, touches: {booking: [=args.a, »booking(args.a).twin]}"), "=booking(args.a).twin"),
@@ -154,6 +156,18 @@ def test_one_mistake_gives_one_problem_at_its_place(tmp_path, marked, words):
     assert words in problem.message
     assert (problem.line, problem.column) == (before.count("\n") + 1, len(before) - before.rfind("\n"))
     assert "s3cret" not in problem.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["booking.com", "index.html", "max.load@shop.example", "context.team@shop.example", "sum(all)", "min(2 nights)"],
+)
+def test_text_that_only_begins_like_an_expression_is_text(tmp_path, text):
+    body = f"tools: {{t: {{effect: write, touches: {{booking: {text}}}}}}}, let: {{known: [{text}]}}, "
+    by_key, by_field = f"key: {text}, exists: true", f"where: {{via: {text}}}"
+    body += f"postconditions: [{{record: booking, {by_key}}}, {{record: booking, {by_field}}}]"
+    loaded = load(tmp_path, workflow(body)).workflows["w"]
+    assert loaded.language.expression("known[0]").evaluate(Scope(loaded.language, {}, {})) == text
 
 
 def test_no_mistake_hides_another(tmp_path):
