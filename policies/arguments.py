@@ -19,6 +19,7 @@ _Path = Sequence[str | int]
 
 # As JSON writes one, so "007" and "1,000" stay text.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d{1,100})?([eE][-+]?\d{1,2})?", re.ASCII)
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,99}", re.ASCII)
 # The expression engine cuts text at a NUL, and no encoding can carry half a character.
 _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _MAX_EXPONENT = 400
@@ -151,6 +152,19 @@ def _members(value: Json) -> Iterable[tuple[str | int, Json]]:
 def _takes_only_numbers(outline: Outline) -> bool:
     """As against text: it may take other types too."""
     return "string" not in outline.types and not outline.types.isdisjoint(("number", "integer"))
+
+
+def respelled(value: Json, outline: Outline) -> Json:
+    """A record's arguments, with 7 or "7" as its tool takes it: the two are one key, whichever was written."""
+    if isinstance(value, dict):
+        return {name: respelled(item, outline.member(name)) for name, item in as_object(value).items()}
+    if isinstance(value, list):
+        return [respelled(item, outline.member(at)) for at, item in enumerate(as_items(value))]
+    if type(value) is int and "string" in outline.types and outline.types.isdisjoint(("number", "integer")):
+        return str(value)
+    if isinstance(value, str) and _INTEGER.fullmatch(value) and _takes_only_numbers(outline):
+        return int(value)
+    return value
 
 
 def _coerced(value: Json, outline: Outline, depth: int) -> Json:

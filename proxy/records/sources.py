@@ -7,10 +7,12 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 
 from ...ledger.runs import Run
+from ...policies.arguments import respelled
 from ...policies.errors.advice import error_text
 from ...policies.policy import HttpSource, Policy, Record, SqlSource, ToolSource
-from ...policies.results import result_row, result_text, result_variable
+from ...policies.results import as_object, result_row, result_text, result_variable
 from ...policies.run_headers import NoHeader
+from ...policies.schemas import Outline
 from ...postconditions.jsontext import Json
 from ...postconditions.language import EvaluationError, Scope, Value
 from ...postconditions.records import Lacking, Reading, Ref, Unreadable
@@ -102,6 +104,10 @@ class Sources:
         arguments = as_map(self._evaluate(source.arguments, key=key))
         if arguments is None:
             return Unreadable("the record's `arguments` did not give a map")
+        if upstream.starting:
+            await self._catalog.reach([upstream])  # for the tool's schema
+        schema = as_object((upstream.tools or {}).get(source.tool, {}).get("inputSchema"))
+        arguments = respelled(arguments, Outline(schema, schema))
         answer = await self._sender.send(Dispatch(upstream, {"name": source.tool, "arguments": arguments}, run=run))
         result = answer.outcome.result
         if answer.asks_for_input:

@@ -23,6 +23,7 @@ from ..upstreams.framing import TooLarge
 MOST_ROWS = 10_000
 _CONNECTIONS = 5
 _ROWS_AT_ONCE = 100
+_NO_SUCH_OPERATOR = "42883"
 
 
 def _engine(url: str) -> Engine:
@@ -99,13 +100,24 @@ class SqlDatabase:
 
 
 def _query(engine: Engine, source: SqlSource, key: Json, most_bytes: int) -> list[JsonObject]:
+    bound, deadline = as_map(key) or {"key": key}, time.monotonic() + source.timeout
+    try:
+        return _rows(engine, source, bound, most_bytes, deadline)
+    except DBAPIError as error:
+        # 7 and "7" are one key. PostgreSQL compares text with a column of any type, but a number only with numbers.
+        as_text = {name: str(part) for name, part in bound.items() if type(part) is int}
+        if not as_text or getattr(error.orig, "sqlstate", None) != _NO_SUCH_OPERATOR:
+            raise
+        return _rows(engine, source, bound | as_text, most_bytes, deadline)
+
+
+def _rows(engine: Engine, source: SqlSource, bound: JsonObject, most_bytes: int, deadline: float) -> list[JsonObject]:
     rows: list[JsonObject] = []
-    deadline = time.monotonic() + source.timeout
     with engine.connect() as connection:  # never committed
         _restrict(connection, source.timeout, most_bytes)
         # A driver would otherwise hold every row before it gave us the first.
         query = text(source.sql).execution_options(stream_results=True, max_row_buffer=_ROWS_AT_ONCE)
-        with connection.execute(query, as_map(key) or {"key": key}) as found:
+        with connection.execute(query, bound) as found:
             for row in islice(found.mappings(), MOST_ROWS + 1):
                 rows.append({str(column): cell(value) for column, value in row.items()})
                 if (most_bytes := most_bytes - len(dump_bytes(rows[-1]))) < 0:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import sys
 from decimal import Decimal
 
 import psycopg
@@ -19,10 +20,10 @@ ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) selec
 
 @pytest.fixture
 def read(tmp_path):
-    async def read(record, *keys):
+    async def read(record, *keys, command="[unused]"):
         config = tmp_path / "stategate.yaml"
         config.write_text(
-            "version: 1\nupstreams: {unused: {command: [unused]}}\nworkflows: {w: {tools: all}}\n"
+            f"version: 1\nupstreams: {{u: {{command: {command}}}}}\nworkflows: {{w: {{tools: all}}}}\n"
             f"records:\n  row: {record}\n"
         )
         async with open_runtime(load_policy(config)) as runtime:
@@ -145,3 +146,32 @@ async def test_settle_waits_for_a_store_that_lags(own_proxy, shop, tmp_path):
         replica.execute("update o set note = 'hi'")
         assert (await writing).status == "ok"
     replica.close()
+
+
+STRICT_SERVER = """
+from mcp.server.mcpserver import MCPServer
+from pydantic import StrictInt
+
+server = MCPServer("strict")
+
+@server.tool()
+def get(text: str, numbers: list[StrictInt], either: int | str) -> dict[str, list]:
+    return {"got": [text, numbers, either]}
+
+server.run()
+"""
+
+
+async def test_a_tool_gets_a_key_as_a_number_or_as_text_as_its_schema_asks(read, tmp_path):
+    (tmp_path / "strict.py").write_text(STRICT_SERVER)
+    record = "{tool: get, arguments: {text: =key, numbers: [=key], either: =key}, value: =result}"
+    number, text, padded = await read(record, 7, "8", "009", command=f"['{sys.executable}', strict.py]")
+    assert (number, text) == ({"got": ["7", [7], 7]}, {"got": ["8", [8], "8"]})
+    assert isinstance(padded, Unreadable)
+
+
+async def test_sql_finds_a_whole_number_in_a_column_of_text_or_of_numbers(read, database):
+    query = "select 1 as found from pay where id = 'a' and cast(7 as text) = :text and cast(8 as integer) = :number"
+    keys = [{"text": text, "number": number} for text in (7, "7") for number in (8, "8")]
+    for key in keys:  # one at a time, since they are one key
+        assert await read(sql(database, query), key) == {"found": 1}
