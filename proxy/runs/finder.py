@@ -78,7 +78,8 @@ class RunFinder:
         elif workflow.run == "token":
             raise NoRun("This workflow needs the token of a run, from POST /v1/runs.")
         elif not carried and workflow.run == "named":
-            raise NoRun(f'Name the run: in the Stategate-Run header, in ?run= or in _meta["{RUN_KEY}"].')
+            places = f'in the Stategate-Run header, in ?run= or in _meta["{RUN_KEY}"]'
+            raise NoRun(f"Name the run: {places}; on stdio, with --run.")
         else:
             run = await self._of_name(request, carried)
         if run.status == "closed":
