@@ -19,6 +19,7 @@ from .wire import HttpDoor
 from .work import is_tight, write_number
 
 _OUTAGE_SECONDS = 0.3
+_MOST_EXTRA_OUTAGES = 50
 _APPROVALS = "SELECT a.id, a.status, a.arguments, note FROM approvals a JOIN calls ON calls.id = call_id"
 _UNFINISHED = (
     "SELECT 'call', id FROM calls WHERE status IN ('sending', 'unknown', 'held')"
@@ -76,6 +77,10 @@ class Report:
         return len(good - self.settled_by_operator if unaided else good) / len(possible)
 
 
+def _outages_met(fleet):
+    return sum('"upstream disconnected"' in line for line in fleet.log_lines())
+
+
 async def _work(plan, bank, agents, fleet=None):
     """Returns the writes, and the mishaps that struck."""
     writes, struck, numbers = [], Counter(), count()
@@ -89,6 +94,12 @@ async def _work(plan, bank, agents, fleet=None):
         for number in range(plan.outages):
             await reach((number + 0.5) / plan.outages)
             await bank.refuse_connections(_OUTAGE_SECONDS)
+        # An outage that falls while the proxy is being restarted is met by nobody.
+        for _ in range(_MOST_EXTRA_OUTAGES if fleet and plan.outages else 0):
+            if _outages_met(fleet):
+                break
+            await asyncio.sleep(_OUTAGE_SECONDS)
+            await bank.refuse_connections(_OUTAGE_SECONDS)
 
     async def cause_mishaps():
         for number, mishap in enumerate(plan.mishaps):
@@ -100,12 +111,12 @@ async def _work(plan, bank, agents, fleet=None):
             struck[mishap.name] += 1
 
     async def keep_writing():
-        while len(writes) < plan.writes or not striking.done():
+        while len(writes) < plan.writes or not (striking.done() and cutting_off.done()):
             writes.append(write := write_number(next(numbers), plan.seed, plan.held_share, plan.keyed_share))
             await agents.make(write)
 
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(cause_outages())
+        cutting_off = tasks.create_task(cause_outages())
         striking = tasks.create_task(cause_mishaps())
         for _ in range(plan.agents):
             tasks.create_task(keep_writing())
@@ -162,7 +173,7 @@ async def through_proxy(plan, folder, postgres=None):
     if not plan.fault_scale:  # then nothing excuses a second request
         findings["received twice"] = [reference for reference, times in bank.received.items() if times > 1]
     hits = bank.hits + struck + Counter({f"settled as {word}": times for word, times in operator.settled.items()})
-    hits["refused connection"] = sum('"upstream disconnected"' in line for line in log)
+    hits["refused connection"] = _outages_met(fleet)
     return Report(
         writes=writes,
         told=agents.told,
