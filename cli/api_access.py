@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import httpx
 
+from ..policies.addresses import is_loopback
 from ..policies.loading import load_policy
 from ..postconditions.jsontext import JsonObject
 from ..proxy.api.app import create_api
 from ..proxy.api_requests import ApiError, request_of, value_of
-from ..proxy.front.origins import is_loopback
 from ..proxy.identity.access import LOCAL_OPERATOR, Access
 from ..proxy.runtime import open_runtime
 from .ledger_access import local_user, require_ledger

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -22,6 +21,7 @@ from pydantic import (
 )
 
 from ..postconditions.jsontext import JsonObject
+from .addresses import is_loopback
 from .errors.matches import ErrorMatch
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -84,7 +84,7 @@ def is_private(url: str) -> bool:
     """Whether nobody on the network can read or change what is said there."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        return parts.scheme == "https" or parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback
+        return parts.scheme == "https" or is_loopback(parts.hostname or "")
     return False
 
 

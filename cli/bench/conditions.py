@@ -19,8 +19,8 @@ from ...bench.task_format import APPROVERS
 from ...bench.tasks import Task, load_tasks
 from ...bench.worlds.faults import FAULTS
 from ...examples import helpdesk
+from ...policies.addresses import is_loopback
 from ...postconditions.values import suggestion
-from ...proxy.front.origins import is_loopback
 from ..flags import above_zero, share
 from ..shared import CommandError
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from ...policies.addresses import is_loopback
 from ...policies.policy import Policy
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -19,13 +19,6 @@ def _split(address: str) -> tuple[str, str, int | None] | None:
         if parts.hostname and parts.username is None:
             return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
     return None
-
-
-@lru_cache(maxsize=256)
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _splits(addresses: Iterable[str]) -> set[tuple[str, str, int | None]]:
