@@ -1,7 +1,6 @@
 """Dataclasses to rows and back, and the ids that rows carry."""
 
 import random
-import re
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -10,14 +9,12 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Table
 
-from ..postconditions.jsontext import dumps, loads
+from ..postconditions.jsontext import NUL_OR_SURROGATE, dumps, loads
 from .transaction import Row, Transaction
 
 Model = TypeVar("Model")
 
 _ROWS_A_STATEMENT = 64
-# PostgreSQL takes no NUL, and neither database takes half of a surrogate pair. In JSON both are escaped.
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def new_id(prefix: str) -> str:
@@ -35,7 +32,8 @@ _random = random.Random()
 
 
 def storable(text: str) -> str:
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
+    """PostgreSQL takes no NUL, and neither database takes half of a surrogate pair. In JSON both are escaped."""
+    return text if text.isascii() and "\0" not in text else NUL_OR_SURROGATE.sub("\ufffd", text)
 
 
 @cache

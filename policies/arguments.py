@@ -9,7 +9,7 @@ from itertools import islice
 
 import jsonschema_rs
 
-from ..postconditions.jsontext import Json, JsonObject, dumps, loads
+from ..postconditions.jsontext import NUL_OR_SURROGATE, Json, JsonObject, dumps, loads
 from .policy import Tool
 from .results import as_items, as_object
 from .schemas import Outline, compile_schema, without_arguments
@@ -20,8 +20,6 @@ _Path = Sequence[str | int]
 # As JSON writes one, so "007" and "1,000" stay text.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d{1,100})?([eE][-+]?\d{1,2})?", re.ASCII)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,99}", re.ASCII)
-# The expression engine cuts text at a NUL, and no encoding can carry half a character.
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _MAX_EXPONENT = 400
 _MOST_REPORTED = 8
 _LONGEST_COMPLAINT = 600
@@ -62,7 +60,7 @@ class ArgumentChecker:
     @cached_property
     def _plain_names(self) -> dict[str, bool]:
         """The arguments that an agent may give, and whether text in each stays text."""
-        names = (name for name in self._outline.names if name not in self._hidden and not _UNSENDABLE.search(name))
+        names = (name for name in self._outline.names if name not in self._hidden and not NUL_OR_SURROGATE.search(name))
         return {name: not _takes_only_numbers(self._outline.member(name)) for name in names}
 
     def _are_plain(self, arguments: JsonObject) -> bool:
@@ -118,7 +116,7 @@ class ArgumentChecker:
 
     def _unsendable(self, value: Json, path: _Path) -> Iterator[tuple[_Path, str]]:
         if isinstance(value, str):
-            if _UNSENDABLE.search(value):
+            if NUL_OR_SURROGATE.search(value):
                 yield path, "holds a NUL or half of a surrogate pair; remove it"
         elif isinstance(value, float | Decimal):
             if not math.isfinite(value) or (isinstance(value, Decimal) and value.adjusted() < -_MAX_EXPONENT):
@@ -127,7 +125,7 @@ class ArgumentChecker:
             yield path[:1], f"is nested more than {self._depth} levels deep"
         else:
             for step, member in _members(value):
-                if isinstance(step, str) and _UNSENDABLE.search(step):
+                if isinstance(step, str) and NUL_OR_SURROGATE.search(step):
                     yield path, "has a name that holds a NUL or half of a surrogate pair; remove it"
                 elif member is not None and not isinstance(member, int):
                     yield from self._unsendable(member, (*path, step))

@@ -1,6 +1,7 @@
 """JSON text in and out, with no digit lost: amounts and ids pass through here."""
 
 import json
+import re
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -9,6 +10,9 @@ import msgspec
 # A number is a Decimal only when a float would lose some of its digits.
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+
+# JSON can carry these as escapes. The expression engine cuts text at a NUL, and no encoding takes half a character.
+NUL_OR_SURROGATE = re.compile("[\0\ud800-\udfff]")
 
 
 def _number(text: str) -> float | Decimal:

@@ -7,7 +7,7 @@ from json import JSONDecodeError
 
 from ...policies.results import as_object
 from ...policies.settings import Limits
-from ...postconditions.jsontext import Json, JsonObject, loads, loads_strict
+from ...postconditions.jsontext import NUL_OR_SURROGATE, Json, JsonObject, loads, loads_strict
 from ..messages import RpcError
 from ..upstreams.framing import Unparsed
 from ..upstreams.headers import NAME_BEARING_METHODS, decode_header_value
@@ -29,7 +29,6 @@ RequestId = str | int
 
 # Valid JSON can carry these only as escapes, so most requests need no walk.
 _SUSPECT_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 # The message and its params lie above the arguments, whose depth is what the limit means.
 _ENVELOPE_DEPTH = 2
 
@@ -116,7 +115,7 @@ def content_fault(message: JsonObject, depth: int) -> str | None:
         members: list[Json] = []
         for container in level:
             members += [*container, *container.values()] if is_object(container) else container
-        if any(type(member) is str and _UNSENDABLE.search(member) for member in members):
+        if any(type(member) is str and NUL_OR_SURROGATE.search(member) for member in members):
             return "A string in the request holds a NUL or half of a surrogate pair; remove it"
         level = [member for member in members if isinstance(member, dict | list)]
         if not level:
