@@ -50,6 +50,11 @@ class Run:
     redacted_at: float | None = None
 
     @property
+    def principal_variable(self) -> JsonObject:
+        """`principal`, as expressions see it."""
+        return {"name": self.principal, "groups": self.principal_groups}
+
+    @property
     def awaits_verdict(self) -> bool:
         return self.verdict is None and bool(self.revision or self.expect) and self.secrets != ERASED
 

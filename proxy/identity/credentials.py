@@ -22,8 +22,7 @@ def credentials_of(run: Run | None, headers: Mapping[str, Value], policy: Policy
         raise NoHeader("its headers depend on a run, and this request belongs to none")
     secret = [name for name, value in headers.items() if "secrets" in value.names]
     secrets = _secrets_of(run, policy) if secret else {}
-    principal = {"name": run.principal, "groups": run.principal_groups}
-    made = evaluate_headers(headers, {"context": run.context, "principal": principal, "secrets": secrets})
+    made = evaluate_headers(headers, {"context": run.context, "principal": run.principal_variable, "secrets": secrets})
     return Credentials(made, (*secrets.values(), *(made[name] for name in secret)))
 
 

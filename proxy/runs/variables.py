@@ -6,8 +6,7 @@ from ..runtime import Runtime
 
 
 def run_variables(runtime: Runtime, run: Run) -> JsonObject:
-    principal = {"name": run.principal, "groups": run.principal_groups}
-    return {"context": run.context, "principal": principal, "now": runtime.policy.now()}
+    return {"context": run.context, "principal": run.principal_variable, "now": runtime.policy.now()}
 
 
 async def other_calls(runtime: Runtime, run_id: str, *, but: str | None = None) -> list[JsonObject]:
