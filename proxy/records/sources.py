@@ -20,6 +20,7 @@ from ...postconditions.values import as_map
 from ..catalog import Catalog, ToolUnavailable
 from ..identity.credentials import Credentials, credentials_of
 from ..telemetry import metrics
+from ..upstreams import Upstream
 from ..upstreams.redaction import blank
 from ..upstreams.sending import Dispatch, Sender
 from ..upstreams.slots import Slots
@@ -37,6 +38,8 @@ class Sources:
         self._sender = sender
         self._databases: dict[str, SqlDatabase] = {}
         self._slots: dict[str, Slots] = {}
+        # By upstream and tool, each with the definition that it was made from.
+        self._outlines: dict[tuple[str, str], tuple[Json, Outline]] = {}
         self._reading = 0
         self._read_at = time.monotonic()
         for name, record in policy.records.items():
@@ -106,8 +109,7 @@ class Sources:
             return Unreadable("the record's `arguments` did not give a map")
         if upstream.starting:
             await self._catalog.reach([upstream])  # for the tool's schema
-        schema = as_object((upstream.tools or {}).get(source.tool, {}).get("inputSchema"))
-        arguments = respelled(arguments, Outline(schema, schema))
+        arguments = respelled(arguments, self._outline_of(upstream, source.tool))
         answer = await self._sender.send(Dispatch(upstream, {"name": source.tool, "arguments": arguments}, run=run))
         result = answer.outcome.result
         if answer.asks_for_input:
@@ -121,6 +123,13 @@ class Sources:
         if source.value is None:
             return result_row(result, many=many)
         return self._evaluate(source.value, key=key, result=result_variable(result))
+
+    def _outline_of(self, upstream: Upstream, tool: str) -> Outline:
+        definition, kept = (upstream.tools or {}).get(tool), self._outlines.get((upstream.name, tool))
+        if kept is None or kept[0] is not definition:
+            schema = as_object(as_object(definition).get("inputSchema"))
+            kept = self._outlines[upstream.name, tool] = definition, Outline(schema, schema)
+        return kept[1]
 
     def _evaluate(self, value: Value, **variables: Json) -> Json:
         return value.evaluate(Scope(self.policy.language, {**variables, "now": self.policy.now()}, {}))
