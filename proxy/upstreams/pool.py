@@ -110,7 +110,7 @@ class Pool:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self.url = URL(url)
         self.calls = Connections(self.url, headers)
-        # Standing streams, cancellations and answers must get through while every call is stuck.
+        # For standing streams, cancellations and answers, so that no call leaves on a connection that they have used.
         self.aside = Connections(self.url, headers)
 
     async def close(self) -> None:
